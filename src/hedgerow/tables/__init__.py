@@ -1,0 +1,1 @@
+"""Dataframes and files, to arrays and back."""
