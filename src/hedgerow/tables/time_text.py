@@ -27,13 +27,14 @@ CLOCK = (
 _ZONE = r"(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
 _PARTS = rf"^(?P<date>.*?\d|.*)(?:(?:t|_|,?\s+(?:- |at )?){CLOCK}\s*{_ZONE})?$"
 
+# An interval counts as its start.
+_INTERVAL_END = r" [-\u2013] .*\d{4}.*$|/\d{4}-\d\d-.*$"
+
 # Forms that strptime has no code for, each rewritten to one that it has.
 _REWRITES = (
     (r"\s+", " "),
     (r" ?\([a-z]{3,5}\)", ""),  # "(CEST)"
-    (r" [-\u2013] .*\d{4}.*$", ""),  # an interval counts as its start
     (r"(:\d\d) [-\u2013] \d\d?:\d\d$", "${1}"),
-    (r"^(\d{4}-\d\d-\d\d[^/]*)/\d{4}-.*$", "${1}"),
     (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
     (r"(\d)(?:st|nd|rd|th)\b", "${1}"),
     (r"\bsept\b", "sep"),
@@ -112,10 +113,34 @@ def time_of_day(parts: pl.DataFrame) -> pl.Series:
 
 
 def _split(spellings: pl.Series) -> pl.DataFrame:
+    """The groups of `_PARTS`, for each spelling.
+
+    Capturing is slow, so spellings are first cut before the clock: dates and clock times repeat
+    even where whole times do not.
+    """
+    starts = spellings.str.replace(_INTERVAL_END, "")
+    days = starts.str.replace(r"(?:T|,? +(?:- |at )?)\d\d?:\d\d.*$", "")
+    clocks = starts.str.slice(days.str.len_chars())
+    by_day, by_clock = _capture(days), _capture("0" + clocks)
+    uncut = clocks == ""
+    # Where a clock cannot be read, the date is left unreadable too.
+    date = by_day["date"].zip_with(by_clock["date"] == "0", spellings)
+    rest = (by_day[name].zip_with(uncut, by_clock[name]) for name in by_day.columns[1:])
+    return pl.DataFrame([date, *rest])
+
+
+def _capture(texts: pl.Series) -> pl.DataFrame:
+    distinct = texts.unique()
     text = pl.first().str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     for pattern, replacement in _REWRITES:
         text = text.str.replace_all(pattern, replacement)
-    return spellings.to_frame().select(text.str.extract_groups(_PARTS).struct.unnest())
+    groups = distinct.to_frame().select(text.str.extract_groups(_PARTS).struct.unnest())
+    return groups[places_in(distinct, texts)]
+
+
+def places_in(distinct: pl.Series, texts: pl.Series) -> pl.Series:
+    """Where in `distinct` each text stands, or null."""
+    return texts.replace_strict(distinct, pl.arange(len(distinct), eager=True), default=None)
 
 
 def _offset(parts: pl.DataFrame) -> pl.Series:

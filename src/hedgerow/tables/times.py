@@ -18,6 +18,7 @@ from hedgerow.tables.time_text import (
     MINUTE,
     SECOND,
     look_like_dates,
+    places_in,
     read_spellings,
     time_of_day,
 )
@@ -246,7 +247,7 @@ def _read_text(column: pl.Series, time_format: str | None, preferred: str | None
         return _refusal(column, column.index_of(spelling) or 0, cause)
 
     read, form = read_spellings(spellings, time_format, preferred, complain)
-    places = column.replace_strict(spellings, pl.arange(len(spellings), eager=True), default=None)
+    places = places_in(spellings, column)
     wall = read["wall"].gather(places)
     if read["offset"].has_nulls():
         return _times(wall, "local", form=form or preferred)
