@@ -95,6 +95,7 @@ def test_late_cells_decide_types_too(read):
     assert table.dtypes == [pl.Float64, pl.Float64, pl.Int64, pl.String]
     assert read("a,b\n" + "1,\n" * 1000 + "1,late\n").row(-1) == (1, "late")
     assert read("a;b\n" + "1;2\n" * 1000 + "1.234;2,5\n").row(-1) == (1234, 2.5)
+    assert read("a;b\n" + "1,5;2\n" * 1000 + "1.234;2\n").row(-1) == (1234, 2)
 
 
 def test_a_clean_file_is_parsed_as_numbers_at_once(read, monkeypatch):

@@ -71,12 +71,14 @@ class Conventions:
     def is_missing(self, cell: str) -> bool:
         return cell in self.missing or cell.lower() in _MISSING_NUMBERS
 
-    def has_decimal_points(self, cells: Iterable[str]) -> bool:
-        """Whether these first cells make it safe to read 1.234 as a little over one."""
+    def mark_shown_by(self, cells: Iterable[str]) -> str | None:
+        """The decimal mark, if these first cells of a file settle it."""
         if self.decimal is not None:
-            return self.decimal == "."
+            return self.decimal
         shown = _marks_shown(_undecorated(pl.Series(list(cells), dtype=pl.String)))
-        return not shown[","] and (shown["."] > 0 or "." not in self.unsettled)
+        if shown[","]:
+            return None if shown["."] else ","
+        return "." if shown["."] or "." not in self.unsettled else None
 
 
 def clean_text(table: pl.DataFrame) -> pl.DataFrame:

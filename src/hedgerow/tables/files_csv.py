@@ -27,7 +27,9 @@ _SEPARATORS = "\t;|,"
 _HEAD_CHARACTERS = 8 << 20
 
 # Not "06" or a long id, whose digits a float would lose.
-_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14}|\d*\.\d+|\d+\.\d*)(?:[eE][-+]?\d+)?", re.ASCII)
+_PLAIN_NUMBER = r"-?(?:0|[1-9]\d{0,14}|\d*\.\d+|\d+\.\d*)(?:[eE][-+]?\d+)?"
+# Told of decimal commas, polars still reads 1.234 as a little over one.
+_GROUPED = r"[0-9]\.[0-9]{3}(?:[^0-9]|$)"
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,25 @@ def read_csv(file: Path, conventions: Conventions) -> pl.DataFrame:
     if file.stat().st_size * width > limits.MAX_CELLS:
         limits.check_shape(lines.select(pl.len()).collect().item(), width)
 
+    def any_line(test: pl.Expr) -> bool:
+        return bool(lines.select(test.any()).collect(engine="streaming").item())
+
+    conventions = conventions.for_separator(layout.separator)
+    mark = conventions.mark_shown_by({cell for row in layout.sample for cell in row})
+    if mark == "," and (layout.separator == "," or any_line(pl.col("line").str.contains(_GROUPED))):
+        mark = None
+    numbers, whole = _plain_columns(layout, mark, conventions) if mark else ({}, [])
+
     def read(numbers: dict[str, str]) -> pl.DataFrame:
         schema = {str(n): pl.Float64 if str(n) in numbers else pl.String for n in range(width)}
         return scan(
             separator=layout.separator,
             schema=schema,
             null_values=numbers or None,
+            decimal_comma=mark == "," and bool(numbers),
             missing_columns="insert",
         ).collect()
 
-    conventions = conventions.for_separator(layout.separator)
-    numbers, whole = _plain_columns(layout, conventions)
     try:
         try:
             table = read(numbers)
@@ -80,7 +90,7 @@ def read_csv(file: Path, conventions: Conventions) -> pl.DataFrame:
     if table.to_series(-1).has_nulls():
         # polars pads a short line, which would put its cells under the wrong names.
         separators = pl.col("line").str.count_matches(layout.separator, literal=True)
-        if lines.select(separators.is_between(1, width - 2).any()).collect().item():
+        if any_line(separators.is_between(1, width - 2)):
             _check_lines(file, layout)
     table = table.with_columns(whole_if_exact(table[name]) for name in whole)
     table = trim_rows(name_columns(clean_text(table), layout.header), conventions)
@@ -149,22 +159,23 @@ def _layout_under(separator: str, head: list[str]) -> _Layout | None:
     return _Layout(separator, header + [""] * (width - len(header)), ends[index], sample)
 
 
-def _plain_columns(layout: _Layout, conventions: Conventions) -> tuple[dict[str, str], list[str]]:
+def _plain_columns(
+    layout: _Layout, mark: str, conventions: Conventions
+) -> tuple[dict[str, str], list[str]]:
     """Columns that polars can parse itself, each with its marker of an empty cell.
 
     Also those of them that start with whole numbers only.
     """
-    if not conventions.has_decimal_points({cell for row in layout.sample for cell in row}):
-        return {}, []
+    plain = re.compile(_PLAIN_NUMBER.replace(".", mark), re.ASCII)
     numbers, whole = {}, []
     columns = zip_longest(layout.header, *layout.sample, fillvalue="")
     for place, (name, *cells) in enumerate(islice(columns, len(layout.header))):
         if is_unnamed(name) or conventions.is_key(name):
             continue
-        others = {cell for cell in set(cells) if cell and not _PLAIN_NUMBER.fullmatch(cell)}
+        others = {cell for cell in set(cells) if cell and not plain.fullmatch(cell)}
         if len(others) <= 1 and all(map(conventions.is_missing, others)):
             numbers[str(place)] = min(others, default="NA")
-            if not any("." in cell for cell in cells):
+            if not any(mark in cell for cell in cells):
                 whole.append(str(place))
     return numbers, whole
 
