@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from hedgerow.errors import HedgerowError, HedgerowWarning
+from hedgerow.errors import HedgerowError
 from hedgerow.tables import files_limits
 from hedgerow.tables.files import read_table, write_table
 
@@ -232,7 +232,7 @@ def test_a_workbook_keeps_every_digit(tmp_path):
 
 def test_a_choice_of_sheet_is_never_silent(tmp_path):
     path = workbook(tmp_path / "a.xlsx", {"A": [["y", "a"], [1, 2]], "B": [["y", "a"], [3, 4]]})
-    with pytest.warns(HedgerowWarning, match="--sheet"):
+    with pytest.warns(UserWarning, match="--sheet"):
         assert read_table(path).row(0) == (1, 2)
     assert read_table(path, sheet="B").row(0) == (3, 4)
     with pytest.raises(HedgerowError, match="Unknown sheet"):

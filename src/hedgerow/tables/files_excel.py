@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING
 
 import polars as pl
 
-from hedgerow.errors import HedgerowError, HedgerowWarning, listing, unknown
+from hedgerow.errors import HedgerowError, listing, unknown
 from hedgerow.tables import files_limits as limits
 from hedgerow.tables.files_cells import Conventions, clean_text, type_columns
 from hedgerow.tables.files_layout import HEAD_ROWS, find_header, name_columns, trim_rows
@@ -43,7 +43,7 @@ def read_workbook(file: Path, sheet: str | None, conventions: Conventions) -> pl
     chosen, *others = with_numbers or tables
     if others:
         message = f"Read the sheet {chosen!r}, not {listing(others)}. Choose with --sheet."
-        warnings.warn(message, HedgerowWarning, stacklevel=3)
+        warnings.warn(message, stacklevel=3)
     return type_columns(trim_rows(tables[chosen], conventions), conventions)
 
 
