@@ -1,0 +1,23 @@
+"""Combine forecasts online into one that keeps up with the best, with a guarantee."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hedgerow._public import *  # noqa: F403
+
+__version__ = "0.1.0"
+
+
+# Numba takes a while to import, and `hedgerow --help` has no use for it.
+def __getattr__(name: str) -> Any:
+    if name == "__all__" or not name.startswith("_"):
+        public = import_module("hedgerow._public")
+        globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})
+    if name not in globals():
+        raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__getattr__("__all__"), "__version__"]

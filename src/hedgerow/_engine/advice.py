@@ -1,0 +1,116 @@
+"""One row of the experts' values: who is awake, their range, and mixing them."""
+
+import math
+
+from hedgerow._engine.faults import BAD_VALUE
+from hedgerow._engine.lanes import is_number, max_of, maximum, min_of, minimum, sum_of, where
+from hedgerow._engine.loop import Call
+from hedgerow._engine.records import Record, issued, scratch, setting
+from hedgerow._engine.source import read_row
+from hedgerow._engine.vectors import Matrix, Vector, blocks
+
+
+class Advice(Record):
+    """A row's values. It has one component, or one for each quantile level or class."""
+
+    floor: float = setting()
+    ceiling: float = setting()
+    values: Matrix = issued("components", "experts")
+    """NaN for a sleeper, for a level that an expert lacks, and in the padding."""
+    awake: Vector = issued()
+    """Each expert's degree in [0, 1]: 1 if it gave any value, unless the caller gave degrees."""
+    attendance: float = issued()
+    """The sum of `awake`; 0 when there is nothing to combine."""
+    low: Vector = issued("components")
+    high: Vector = issued("components")
+    """The awake experts' range; `low` is above `high` where nobody gave the component."""
+    degrees: Vector = scratch()
+
+    def read(self, call: Call, row: int) -> int:
+        """Load a row, and return any fault."""
+        awake, degrees = self.awake, self.degrees
+        if call.degrees:
+            read_row(call.degrees, row, 0, degrees)
+        attendance = 0.0
+        for component in range(len(self.values)):
+            values = self.values[component]
+            read_row(call.source, row, component, values)
+            attendance = 0.0
+            for k in blocks(values):
+                degree = where(is_number(values[k]), 1, 0)
+                if call.degrees:
+                    values[k] = where(degrees[k] > 0, values[k], math.nan)
+                    degree = where(is_number(values[k]), degrees[k], 0)
+                if component:
+                    degree = maximum(degree, awake[k])
+                awake[k] = degree
+                attendance += degree
+            self.measure(component)
+            if self.low[component] < self.floor or self.high[component] > self.ceiling:
+                return BAD_VALUE
+        self.attendance = sum_of(attendance)
+        return 0
+
+    def measure(self, component: int) -> None:
+        values, lows, highs = self.values[component], math.inf, -math.inf
+        for k in blocks(values):
+            lows, highs = minimum(values[k], lows), maximum(values[k], highs)
+        self.low[component], self.high[component] = min_of(lows), max_of(highs)
+
+    def all_awake(self) -> bool:
+        return self.attendance == len(self.awake)
+
+    def mix(self, weights: Vector, out: Vector) -> None:
+        """Fill `out` with each component's convex mix, over the experts who gave it."""
+        for component in range(len(out)):
+            values, low = self.values[component], self.low[component]
+            # Measuring from the lowest keeps the mix exact when all agree, whatever their size.
+            sums, shares = 0.0, 0.0
+            for k in blocks(values):
+                sums += where(is_number(values[k]), weights[k] * (values[k] - low), 0)
+                shares += where(is_number(values[k]), weights[k], 0)
+            rise = sum_of(sums)
+            if len(out) > 1:
+                share = sum_of(shares)
+                rise = rise / share if share > 0 else self.mean_rise(component)
+            out[component] = min(low + rise, self.high[component]) if rise == rise else rise
+
+    def mean_rise(self, component: int) -> float:
+        """How far the plain mean of a component lies above `low`; NaN if nobody gave it."""
+        values, low, sums, counts = self.values[component], self.low[component], 0.0, 0.0
+        for k in blocks(values):
+            sums += where(is_number(values[k]), values[k] - low, 0)
+            counts += where(is_number(values[k]), 1, 0)
+        return float(sum_of(sums) / sum_of(counts))
+
+    def median(self, component: int, room: Vector) -> float:
+        """The awake experts' median, in linear time; `room` is an experts' vector to work in."""
+        values, count = self.values[component], 0
+        for expert in range(len(values)):
+            room[count] = values[expert]
+            count += values[expert] == values[expert]
+        if not count:
+            return math.nan
+        middle, left, right = count // 2, 0, count
+        while right - left > 1:
+            a, b, c = room[left], room[(left + right) // 2], room[right - 1]
+            pivot, split = max(min(a, b), min(max(a, b), c)), left
+            # Partitions without branches: the lesser values first, then those equal to the pivot.
+            for index in range(left, right):
+                value = room[index]
+                room[index], room[split] = room[split], value
+                split += value < pivot
+            if middle < split:
+                right = split
+                continue
+            for index in range(split, right):
+                value = room[index]
+                room[index], room[split] = room[split], value
+                split += value <= pivot
+            if middle < split:
+                break
+            left = split
+        below = room[middle] if count % 2 else -math.inf
+        for index in range(0 if count % 2 else middle):
+            below = max(below, room[index])
+        return float(below + (room[middle] - below) / 2)

@@ -1,0 +1,144 @@
+"""The memory of one learner over all its series, and running events on it."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow._arrays import Codes, Floats
+from hedgerow._engine.layout import Layout
+from hedgerow._engine.loop import BOTH, Call, loop_for
+from hedgerow._engine.records import SCOPES
+from hedgerow._engine.schedule import Schedule
+from hedgerow._engine.source import Source, address_of
+from hedgerow._engine.workers import work_through
+
+KEPT_SCOPES = ("series", "pool", "position", "cell")
+# A call of the loop touches about this many numbers, a few hundredths of a second's work.
+_NUMBERS_PER_CALL = 50_000_000
+_NOTHING = np.empty((0, 0))
+
+
+class Bank:
+    """One array for each scope, with a row for each ticket, series or pool.
+
+    Positions and cells have a second axis, for the position in the block.
+    """
+
+    def __init__(self, layout: Layout, positions: int = 1) -> None:
+        self.layout, self.positions = layout, positions
+        self.memory: dict[str, Floats] = dict.fromkeys(SCOPES[1:], _NOTHING)
+        self.pool_of: Codes = np.zeros(1, np.int32)
+
+    def grow(
+        self, *, series: int = 0, pools: int = 0, positions: int = 0, tickets: int = 0
+    ) -> None:
+        """Have at least this many of each; new ones start blank."""
+        self.positions = max(self.positions, positions)
+        counts = (tickets, series, pools, pools, series)
+        for scope, count in zip(SCOPES[1:], counts, strict=True):
+            old, blank = self.memory[scope], self.layout.blank[scope]
+            inner = (self.positions,) if scope in ("position", "cell") else ()
+            shape = (max(len(old), count), *inner, len(blank))
+            if shape != old.shape:
+                new = self.memory[scope] = np.empty(shape)
+                if len(blank):
+                    new[...] = blank
+                    if len(old):
+                        new[tuple(map(slice, old.shape))] = old
+
+    def copy(self) -> "Bank":
+        twin = copy.copy(self)
+        twin.memory = {scope: memory.copy() for scope, memory in self.memory.items()}
+        return twin
+
+    def select(self, **chosen: NDArray[np.integer]) -> "Bank":
+        """A copy with only the chosen rows of `series`, `pool` and `ticket`, in that order."""
+        twin = copy.copy(self)
+        owners = {"position": "pool", "cell": "series"}
+        twin.memory = {
+            scope: memory.take(chosen[owners.get(scope, scope)], axis=0)
+            for scope, memory in self.memory.items()
+        }
+        return twin
+
+    def export(self) -> dict[str, Floats]:
+        """Every lasting field by name, with one entry past each vector: a newcomer's state."""
+        return {
+            name: slot.within(self.memory[slot.scope], spare=1)
+            for name, slot in self.layout.slots.items()
+            if slot.scope != "scratch"
+        }
+
+    def restore(self, fields: Mapping[str, Floats]) -> None:
+        """Fill the bank, already grown, from `export`. Experts added since take the spare entry."""
+        for name, target in self.export().items():
+            saved = fields[name]
+            if not self.layout.slots[name].shape:
+                target[tuple(map(slice, saved.shape))] = saved
+                continue
+            window = target[tuple(map(slice, saved.shape[:-1]))]
+            window[...] = saved[..., -1:]
+            window[..., : saved.shape[-1]] = saved
+
+    def call(self, scratch: Floats, **addresses: int) -> Call:
+        """Describe the bank to the loop. The call is valid until the bank next grows."""
+        described = []
+        for scope, memory in self.memory.items():
+            size = 8 * self.layout.sizes[scope]
+            described += [address_of(memory) if size else 0, size]
+        homes = address_of(scratch)
+        head = (address_of(self.layout.plan), homes, homes + 64, *described, self.positions)
+        return Call(*(*head, address_of(self.pool_of)), **addresses)
+
+    def scratch(self) -> Floats:
+        """Working room for one thread: the table of scopes, then the scratch fields."""
+        return np.zeros(8 + self.layout.sizes["scratch"])
+
+    def run(self, schedule: Schedule, **arrays: NDArray[Any] | Source | None) -> None:
+        """Process a schedule. `arrays` are the inputs and outputs by row, named as in `Call`."""
+        if schedule.tickets > len(self.memory["ticket"]):
+            self.grow(tickets=schedule.tickets)
+        loop = loop_for(self.layout)
+        addresses = {
+            name: array.address if isinstance(array, Source) else address_of(array)
+            for name, array in (arrays | {"event_rows": schedule.rows}).items()
+        }
+        addresses["event_codes"] = address_of(schedule.codes)
+
+        def start_worker() -> Callable[[int, int], int]:
+            scratch = self.scratch()
+            call = self.call(scratch, **addresses)
+            # The default argument keeps the scratch array alive.
+            return lambda first, last, _=scratch: loop(call, first, last, BOTH, 0, 0, 0.0)  # type: ignore[misc]
+
+        stride = math.ceil(_NUMBERS_PER_CALL / (sum(self.layout.sizes.values()) + 100))
+        work_through(schedule.cuts, start_worker, stride)
+
+
+class Snapshot:
+    """A record's fields and settings as attributes, for NumPy code such as certificates.
+
+    A kept vector is (items, size) and a kept number (items, 1), so that they broadcast. Values
+    are as the last update left them, before forgetting by `discount`.
+    """
+
+    def __init__(self, bank: Bank, path: str = "", discount: float = 1.0) -> None:
+        self._bank, self._path, self._discount = bank, path, discount
+
+    def undiscounted(self, discount: float) -> "Snapshot":
+        return Snapshot(self._bank, self._path, discount)
+
+    def __getattr__(self, name: str) -> Any:
+        layout, path = self._bank.layout, self._path + name
+        if path in layout.settings:
+            return layout.settings[path]
+        if slot := layout.slots.get(path):
+            values = slot.within(self._bank.memory[slot.scope]) / self._discount**slot.decay
+            return values if slot.shape else values[..., None]
+        if any(field.startswith(f"{path}.") for field in [*layout.slots, *layout.settings]):
+            return Snapshot(self._bank, f"{path}.", self._discount)
+        raise AttributeError(path)

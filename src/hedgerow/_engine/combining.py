@@ -1,0 +1,174 @@
+"""The task behind `combine`: forecasts and outcomes in, one forecast out."""
+
+import math
+
+import numpy as np
+
+from hedgerow._engine.advice import Advice
+from hedgerow._engine.faults import BAD_LOSS, BAD_OUTCOME, BAD_PROBABILITIES
+from hedgerow._engine.loop import Call, Task
+from hedgerow._engine.mixer import TIE, Mixer
+from hedgerow._engine.records import Record, issued, kept, part, scratch, setting
+from hedgerow._engine.scoring import Scoring
+from hedgerow._engine.source import write_row
+from hedgerow._engine.steps import step
+from hedgerow._engine.tally import Tally
+from hedgerow._engine.vectors import Vector, blocks, float64s
+
+# Class probabilities may be off by this much in total, as rounded ones are, and are rescaled.
+SUM_TOLERANCE = 0.05
+
+
+class Learner(Record):
+    """Turns advice into a forecast. Both steps return any fault, before changing anything."""
+
+    weights: Vector = issued()
+    mixed: Vector = issued("components")
+    """The forecast, before quantiles are sorted or a vote is decided."""
+    offset: Vector = issued("components")
+    """The part of `mixed` that `weights` do not explain. It starts as 0."""
+
+    def forecast(self, advice: Advice, scoring: Scoring) -> int:
+        """Fill in the fields above. At least one expert is awake."""
+        raise NotImplementedError
+
+    def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:
+        """Learn from a row that was issued earlier; `losses` are the experts' own."""
+        raise NotImplementedError
+
+    def report(self, trace: int, row: int) -> None:
+        pass
+
+
+class SingleRule(Learner):
+    """One rule, learning one series row by row."""
+
+    mixer: Mixer = part()
+    gradient: bool = setting()
+    played_at: float = issued()
+    linearised: Vector = scratch()
+
+    def forecast(self, advice: Advice, scoring: Scoring) -> int:
+        self.mixer.play(advice.awake, self.weights)
+        self.played_at = self.mixer.rule.rounds
+        advice.mix(self.weights, self.mixed)
+        return self.mixer.refuses(advice.all_awake())
+
+    def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:
+        if self.gradient:
+            losses = self.linearised
+            scoring.linearised(advice, self.mixed, outcome, losses)
+        self.mixer.round.wins_ties = outcome == scoring.tie
+        return self.mixer.learn(losses, advice.awake, self.weights, self.played_at)
+
+    def report(self, trace: int, row: int) -> None:
+        self.mixer.report(trace, row)
+
+
+@step
+def _uniform(seed: int, count: float) -> float:
+    """The count-th draw in [0, 1) of SplitMix64, which needs no state to save."""
+    bits = np.uint64(seed) + np.uint64(count) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
+
+
+@step
+def sort_given(values: Vector) -> None:
+    """Sort the numbers among `values`, leaving each NaN in place. Fast when nearly sorted."""
+    for start in range(1, len(values)):
+        moving = start
+        for index in range(start - 1, -1, -1):
+            if values[index] > values[moving]:
+                values[index], values[moving] = values[moving], values[index]
+                moving = index
+            elif values[index] <= values[moving]:
+                break
+
+
+class Combining(Task):
+    """Checks each row, runs a learner on it, and keeps the score."""
+
+    advice: Advice = part()
+    scoring: Scoring = part()
+    learner: Learner = part()
+    tally: Tally = part()
+    votes: bool = setting()
+    seed: int = setting()
+    """Negative, unless votes are drawn at random."""
+    draws: float = kept()
+    final: Vector = issued("components")
+    losses: Vector = scratch()
+
+    def issue(self, call: Call, row: int) -> int:
+        advice, learner, final = self.advice, self.learner, self.final
+        fault = advice.read(call, row)
+        if not fault and self.scoring.classes:
+            fault = self.rescale_classes()
+        if fault:
+            return fault
+        for component in range(len(final)):
+            learner.offset[component] = 0.0 if advice.attendance else math.nan
+            learner.mixed[component] = math.nan
+        if advice.attendance:
+            fault = learner.forecast(advice, self.scoring)
+        else:
+            for k in blocks(learner.weights):
+                learner.weights[k] = math.nan
+        for component in range(len(final)):
+            final[component] = learner.mixed[component]
+        if self.votes and advice.attendance and not fault:
+            self.decide()
+        elif len(final) > 1 and not self.scoring.classes:
+            sort_given(final)
+        write_row(final, call.results, row)
+        write_row(learner.weights, call.weights, row)
+        write_row(learner.offset, call.offsets, row)
+        return fault
+
+    def settle(self, call: Call, row: int, outcome: float, just_issued: bool) -> int:
+        advice, scoring, learner = self.advice, self.scoring, self.learner
+        if not scoring.admits(outcome):
+            return BAD_OUTCOME
+        regret = math.nan
+        if advice.attendance:
+            scoring.expert_losses(advice, learner.mixed, outcome, self.losses)
+            # A drawn vote is charged its chance of being wrong, which is what the bound covers.
+            paid = scoring.loss_of(learner.mixed if self.seed >= 0 else self.final, outcome)
+            if not math.isfinite(paid):
+                return BAD_LOSS
+            fault = learner.learn(advice, scoring, outcome, self.losses)
+            if fault:
+                return fault
+            learner.report(call.trace, row)
+            regret = self.tally.add(paid, self.losses, advice.awake, True)
+        if call.regrets:
+            float64s(call.regrets)[row] = regret
+        return 0
+
+    def decide(self) -> None:
+        """Turn the share of votes for label 1 into a label."""
+        tie = self.scoring.tie
+        support = self.final[0] if tie else 1 - self.final[0]
+        if self.seed < 0:
+            wins = support >= 0.5 - TIE
+        else:
+            self.draws += 1
+            wins = _uniform(self.seed, self.draws) < support
+        self.final[0] = tie if wins else 1 - tie
+
+    def rescale_classes(self) -> int:
+        advice, totals = self.advice, self.losses
+        for k in blocks(totals):
+            totals[k] = 0
+            for component in range(len(advice.values)):
+                totals[k] += advice.values[component][k]
+        for expert in range(len(totals)):
+            if advice.awake[expert] and not abs(totals[expert] - 1) <= SUM_TOLERANCE:
+                return BAD_PROBABILITIES
+        for component in range(len(advice.values)):
+            for k in blocks(totals):
+                advice.values[component][k] /= totals[k]
+            advice.measure(component)
+        return 0

@@ -1,0 +1,33 @@
+"""One event at a time, through the same loop as a batch."""
+
+import numpy as np
+
+from hedgerow._arrays import Floats
+from hedgerow._engine.bank import Bank
+from hedgerow._engine.loop import loop_for
+from hedgerow._engine.source import Source, address_of
+
+
+class Desk:
+    """A row's worth of inputs and outputs, wired to a bank. It must be rebuilt if the bank grows.
+
+    Callers fill `values` and run `loop(call, 0, 1, code, series, position, outcome)` themselves:
+    one more Python call would be a tenth of a round's time.
+    """
+
+    def __init__(self, bank: Bank, values: Floats, results: int) -> None:
+        """`values` is (components, experts); `results` counts the numbers that an issue gives."""
+        self.values, self.results = values, np.full(results, np.nan)
+        self.weights, self.offsets = np.full(values.shape[1], np.nan), np.full(results, np.nan)
+        self.regret = np.zeros(1)
+        self._source, self._scratch = Source(values[None]), bank.scratch()
+        self._memory = dict(bank.memory), bank.pool_of
+        self.loop = loop_for(bank.layout)
+        self.call = bank.call(
+            self._scratch,
+            source=self._source.address,
+            results=address_of(self.results),
+            weights=address_of(self.weights),
+            offsets=address_of(self.offsets),
+            regrets=address_of(self.regret),
+        )

@@ -1,0 +1,117 @@
+"""The loop that every learner runs in, for a whole table or for a single round."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numba import types
+
+from hedgerow._engine.compiler import compile_kernel
+from hedgerow._engine.layout import Layout
+from hedgerow._engine.records import SCOPES, Record, binder
+from hedgerow._engine.vectors import float64s, int32s, int64s
+
+ISSUE, SETTLE = 1, 2
+BOTH = ISSUE | SETTLE
+_SCRATCH, _TICKET, _SERIES, _POOL, _POSITION, _CELL = range(len(SCOPES))
+
+
+class Call(NamedTuple):
+    """The addresses and sizes that one run works with. An address of 0 means "none"."""
+
+    plan: int
+    # Room for the current address of each scope; then each scope's memory and bytes per item.
+    homes: int
+    scratch: int
+    tickets: int
+    ticket_size: int
+    series: int
+    series_size: int
+    pools: int
+    pool_size: int
+    positions: int
+    position_size: int
+    cells: int
+    cell_size: int
+    position_count: int
+    pool_of_series: int
+    # By event: its row, and its ticket times 4 plus its action.
+    event_rows: int = 0
+    event_codes: int = 0
+    # By row: inputs (see `Source`), then outputs.
+    series_of_row: int = 0
+    position_of_row: int = 0
+    source: int = 0
+    degrees: int = 0
+    outcomes: int = 0
+    results: int = 0
+    weights: int = 0
+    offsets: int = 0
+    regrets: int = 0
+    trace: int = 0
+
+
+class Task(Record):
+    """The root of a learner. Both steps return a `Fault`, or 0; a refusal must change nothing."""
+
+    def issue(self, call: Call, row: int) -> int:
+        raise NotImplementedError
+
+    def settle(self, call: Call, row: int, outcome: float, just_issued: bool) -> int:
+        return 0
+
+
+bind: Callable[[int, int], Task]  # made for each type of task when the loop is compiled
+
+
+def _run(
+    call: Call, first: int, last: int, code: int, series: int, position: int, outcome: float
+) -> int:
+    """Process events `first` to `last`; return 0, or the faulty row times 256 plus its fault.
+
+    The last four arguments stand in for the arrays that `call` lacks.
+    """
+    homes = int64s(call.homes)
+    homes[_SCRATCH] = call.scratch
+    for event in range(first, last):
+        row = event
+        if call.event_rows:
+            row, code = int32s(call.event_rows)[event], int32s(call.event_codes)[event]
+        if call.series_of_row:
+            series = int32s(call.series_of_row)[row]
+        if call.position_of_row:
+            position = int32s(call.position_of_row)[row]
+        if call.outcomes:
+            outcome = float64s(call.outcomes)[row]
+        pool = int32s(call.pool_of_series)[series]
+        homes[_TICKET] = call.tickets + (code >> 2) * call.ticket_size
+        homes[_SERIES] = call.series + series * call.series_size
+        homes[_POOL] = call.pools + pool * call.pool_size
+        count = call.position_count
+        homes[_POSITION] = call.positions + (pool * count + position) * call.position_size
+        homes[_CELL] = call.cells + (series * count + position) * call.cell_size
+        task = bind(call.plan, call.homes)  # noqa: F821
+        fault = task.issue(call, row) if code & ISSUE else 0
+        if not fault and code & SETTLE and not math.isnan(outcome):
+            fault = task.settle(call, row, outcome, code & ISSUE != 0)
+        if fault:
+            return row * 256 + fault
+    return 0
+
+
+_CALL = types.NamedUniTuple(types.int64, len(Call._fields), Call)
+_SIGNATURE = types.int64(_CALL, *[types.int64] * 5, types.float64)
+_loops: dict[Any, Callable[..., int]] = {}
+
+
+def loop_for(layout: Layout) -> Callable[..., int]:
+    """The loop, compiled for this layout's classes."""
+    if layout.type not in _loops:
+        _loops[layout.type] = compile_kernel(
+            _run,
+            _SIGNATURE,
+            variant=layout.type.name,
+            records=layout.records,
+            names={"bind": binder(layout.type)},
+        )
+    return _loops[layout.type]

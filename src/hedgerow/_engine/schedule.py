@@ -1,0 +1,137 @@
+"""The order in which rows are issued and settled, and the ticket that each one holds meanwhile."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hedgerow._arrays import Codes, Ticks
+from hedgerow._engine.compiler import kernel
+from hedgerow._engine.loop import ISSUE, SETTLE
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Events in order. Those between two `cuts` touch no other's learners or tickets."""
+
+    rows: Codes | None
+    """Each event's row; None when event i issues row i and settles it at once."""
+    codes: Codes | None
+    """Each event's ticket times 4, plus its action."""
+    cuts: list[int]
+    tickets: int
+    """How many tickets must exist."""
+
+    @classmethod
+    def immediate(cls, count: int) -> "Schedule":
+        return cls(None, None, [0, count], 1)
+
+    @classmethod
+    def of(cls, action: int, rows: Any, tickets: Any) -> "Schedule":
+        """The same action for each of `rows`, in order."""
+        codes = np.asarray(tickets, np.int32) * np.int32(4) + np.int32(action)
+        needed = int(np.max(tickets, initial=0)) + 1
+        return cls(np.asarray(rows, np.int32), codes, [0, len(codes)], needed)
+
+
+@kernel("void(i4[::1], i4[::1], i8[::1], i4[::1])")
+def _distribute(order: Codes, keys: Codes, starts: Ticks, out: Codes) -> None:
+    for index in range(len(order)):
+        starts[keys[order[index]] + 1] += 1
+    for key in range(1, len(starts)):
+        starts[key] += starts[key - 1]
+    for index in range(len(order)):
+        key = keys[order[index]]
+        out[starts[key]] = order[index]
+        starts[key] += 1
+
+
+def sort_by(order: Codes, *keys: Codes) -> Codes:
+    """Reorder rows by small non-negative keys, the first foremost. Stable, and linear in time."""
+    for key in reversed(keys):
+        if len(order) and (largest := int(key.max())):
+            out = np.empty_like(order)
+            _distribute(order, key, np.zeros(largest + 2, np.int64), out)
+            order = out
+    return order
+
+
+@kernel("i8(i4[::1], i4[::1], i4[::1], i4[::1], i4[::1], i4[::1], i4[:, ::1], i8[::1], i8, b1)")
+def _interleave(
+    issues: Codes,
+    settles: Codes,
+    unit: Codes,
+    moment: Codes,
+    due: Codes,
+    ticket: Codes,
+    out: Codes,
+    cuts: Ticks,
+    made: int,
+    finish: bool,
+) -> int:
+    rows, codes, free = out[0], out[1], out[2]
+    issued = settled = events = spare = 0
+    tasks, previous, total = 1, -1, len(issues) + len(settles)
+    while issued + settled < total:
+        row = issues[issued] if issued < len(issues) else -1
+        action = ISSUE
+        if settled < len(settles):
+            other = settles[settled]
+            left_over = row < 0 or unit[other] < unit[row]
+            if left_over or (unit[other] == unit[row] and due[other] <= moment[row]):
+                row, action, settled = other, SETTLE, settled + 1
+                if left_over and not finish:
+                    continue
+        if unit[row] != previous and (issued + settled - 1) * (len(cuts) - 1) >= tasks * total:
+            # Another thread takes over here, so it gets tickets of its own.
+            cuts[tasks], tasks, spare = events, tasks + 1, 0
+        previous = unit[row]
+        if action == SETTLE:
+            code = ticket[row] * 4 + SETTLE
+            free[spare], ticket[row], spare = ticket[row], -1, spare + 1
+            if events and rows[events - 1] == row:
+                events, code = events - 1, code | ISSUE
+        else:
+            if spare:
+                ticket[row], spare = free[spare - 1], spare - 1
+            else:
+                ticket[row], made = made, made + 1
+            code, issued = ticket[row] * 4 + ISSUE, issued + 1
+        rows[events], codes[events], events = row, code, events + 1
+    for task in range(tasks, len(cuts)):
+        cuts[task] = events
+    return made
+
+
+def interleave(
+    issues: Codes,
+    settles: Codes,
+    *,
+    unit: Codes,
+    moment: Codes,
+    due: Codes,
+    ticket: Codes,
+    in_use: int = 0,
+    finish: bool,
+    tasks: int = 1,
+) -> Schedule:
+    """Settle each outcome just before the first issue, in its unit, whose `moment` reaches `due`.
+
+    A unit is a set of rows that may learn from each other. `issues` is sorted by unit and moment,
+    `settles` by unit and due. Outcomes that no issue waits for are settled only if `finish`.
+    `ticket` holds each open row's, below `in_use`, and -1 for the rest; it is kept up to date.
+    """
+    out = np.empty((3, len(issues) + len(settles)), np.int32)
+    cuts = np.zeros(tasks + 1, np.int64)
+    made = _interleave(issues, settles, unit, moment, due, ticket, out, cuts, in_use, finish)
+    return Schedule(out[0], out[1], [0, *sorted(set(cuts[1:].tolist()))], made)
+
+
+def delayed(count: int, block: int, delay: int) -> Schedule:
+    """One series whose rows all settle, in blocks of `block`, after `delay` further blocks."""
+    if block == 1 and delay == 0:
+        return Schedule.immediate(count)
+    rows, ticket = np.arange(count, dtype=np.int32), np.full(count, -1, np.int32)
+    moment = rows // np.int32(min(block, count + 1))
+    due, unit = moment + np.int32(min(delay, count) + 1), np.zeros_like(rows)
+    return interleave(rows, rows, unit=unit, moment=moment, due=due, ticket=ticket, finish=True)

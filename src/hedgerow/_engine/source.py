@@ -1,0 +1,132 @@
+"""Read rows where they lie: any order of axes, one column at a time, any common number type."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow._arrays import Floats
+from hedgerow._engine.lanes import WIDTH
+from hedgerow._engine.steps import step
+from hedgerow._engine.vectors import Vector, blocks, float32s, float64s, int32s, int64s, view
+
+_PACKED, _FLOAT64, _FLOAT32, _INT64, _INT32 = range(5)
+_TYPES = {
+    np.dtype(np.float64): _FLOAT64,
+    np.dtype(np.float32): _FLOAT32,
+    np.dtype(np.int64): _INT64,
+    np.dtype(np.int32): _INT32,
+}
+Column = NDArray[Any] | None
+
+
+def address_of(array: NDArray[Any] | None) -> int:
+    """Where an array's data starts; whoever uses the address must keep the array alive."""
+    return 0 if array is None else array.ctypes.data
+
+
+class Source:
+    """The experts' values by row, component and expert, without a copy.
+
+    Compiled code reads `table`: the number type, the bytes from row to row, then the address of
+    each column (0 for an absent one), or only of each component if a row's experts are adjacent.
+    """
+
+    def __init__(self, values: NDArray[Any] | Sequence[Sequence[Column]], rows: int = 0) -> None:
+        """Take an array (rows, components, experts), or each component's columns of `rows`."""
+        self.values: Any
+        if isinstance(values, np.ndarray):
+            self.values = values if values.dtype in _TYPES else values.astype(np.float64)
+            self.rows, self.components, self.experts = values.shape
+            self.table = self._describe_array(self.values)
+        else:
+            kinds = {(c.dtype, c.strides) for row in values for c in row if c is not None}
+            if len(kinds) != 1 or next(iter(kinds))[0] not in _TYPES:
+                kinds = {(np.dtype(np.float64), (8,))}
+                values = [[c if c is None else _doubles(c) for c in row] for row in values]
+            self.values = values
+            self.rows, self.components, self.experts = rows, len(values), len(values[0])
+            dtype, strides = kinds.pop()
+            addresses = [address_of(column) for row in values for column in row]
+            self.table = np.array([_TYPES[dtype], strides[0], *addresses], np.int64)
+        self.address = address_of(self.table)
+
+    def _describe_array(self, values: NDArray[Any]) -> NDArray[np.int64]:
+        start, (by_row, by_component, by_expert) = address_of(values), values.strides
+        starts = [start + component * by_component for component in range(self.components)]
+        if _TYPES[values.dtype] == _FLOAT64 and by_expert == 8:
+            return np.array([_PACKED, by_row, *starts], np.int64)
+        columns = np.add.outer(starts, np.arange(self.experts) * by_expert)
+        return np.concatenate([[_TYPES[values.dtype], by_row], columns.ravel()])
+
+    def column(self, component: int, expert: int) -> Column:
+        """One expert's values in every row, or None if it is absent."""
+        if isinstance(self.values, np.ndarray):
+            return self.values[:, component, expert]
+        return self.values[component][expert]  # type: ignore[no-any-return]
+
+    def take(self, rows: NDArray[np.integer] | slice) -> Floats:
+        """A copy of some rows, as (rows, components, experts)."""
+        if isinstance(self.values, np.ndarray):
+            return self.values[rows].astype(np.float64)
+        count = len(range(self.rows)[rows]) if isinstance(rows, slice) else len(rows)
+        taken = np.full((self.components, self.experts, count), np.nan)
+        for component, columns in enumerate(self.values):
+            for expert, column in enumerate(columns):
+                if column is not None:
+                    taken[component, expert] = column[rows]
+        return taken.transpose(2, 0, 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Addresses mean nothing in another process.
+        return Source, (self.values, self.rows)
+
+
+def _doubles(column: NDArray[Any]) -> Floats:
+    return np.ascontiguousarray(column, np.float64)
+
+
+@step
+def copy(source: Vector, target: Vector, unpadded: Vector) -> None:
+    """Copy to or from a caller's array, which is `unpadded`."""
+    for k in blocks(unpadded):
+        target[k] = source[k]
+    tail = len(unpadded) & -WIDTH
+    for index in range(WIDTH - 1):
+        if tail + index < len(unpadded):
+            target[tail + index] = source[tail + index]
+
+
+@step
+def read_row(source: int, row: int, component: int, out: Vector) -> None:
+    """Fill `out` with one component of a row, and its padding with NaN."""
+    table, count = int64s(source), len(out)
+    kind, shift = table[0], row * table[1]
+    for index in range(WIDTH):
+        out[(count & -WIDTH) + index] = math.nan
+    if kind == _PACKED:
+        values = view(table[2 + component] + shift, count)
+        copy(values, out, values)
+        return
+    for expert in range(count):
+        column = table[2 + component * count + expert]
+        if not column:
+            out[expert] = math.nan
+        elif kind == _FLOAT64:
+            out[expert] = float64s(column + shift)[0]
+        elif kind == _FLOAT32:
+            out[expert] = float32s(column + shift)[0]
+        elif kind == _INT64:
+            out[expert] = int64s(column + shift)[0]
+        else:
+            out[expert] = int32s(column + shift)[0]
+
+
+@step
+def write_row(values: Vector, array: int, row: int) -> None:
+    """Store `values` as a row of the C-ordered array at an address, if there is one."""
+    if array:
+        target = view(array + 8 * row * len(values), len(values))
+        copy(values, target, target)

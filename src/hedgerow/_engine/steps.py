@@ -1,0 +1,79 @@
+"""Steps: functions that are compiled only as part of the kernel that calls them.
+
+Numba would optimise and emit every step by itself, then again inside each caller, which takes
+most of a cold start. Here a step is only translated, and LLVM works once, on the whole kernel.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import lower_builtin
+
+F = TypeVar("F", bound=Callable[..., Any])
+_outlined: set[Any] = set()
+
+
+class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
+    """Holds a step's LLVM code for linking, and neither optimises nor emits it."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@cache
+def _translate(function: Any, arguments: tuple[Any, ...]) -> Any:
+    flags, target = compiler.Flags(), cpu_target.target_context
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model, flags.forceinline = True, "numpy", function not in _outlined
+    library = _Unfinished(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(
+        cpu_target.typing_context, target, function, arguments, None, flags, {}, library
+    )
+
+
+@cache
+def template_of(function: Any) -> type:
+    """Teach Numba to call `function`, or a method, once translated for each set of types."""
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = function
+        this = None  # Numba sets it on a bound method
+
+        def generic(self, given: tuple[Any, ...], keywords: Any) -> Any:
+            if keywords:
+                return None
+            given = tuple(map(types.unliteral, given))
+            translated = _translate(function, given if self.this is None else (self.this, *given))
+            return signature(translated.signature.return_type, *given, recvr=self.this)
+
+    @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    def call(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        translated = _translate(function, called.args)
+        context.add_linking_libs([translated.library])
+        return context.call_internal(builder, translated.fndesc, called, values)
+
+    return Template
+
+
+def step(function: F) -> F:
+    """Let compiled code call a plain function, with positional arguments."""
+    infer_global(function, types.Function(template_of(function)))
+    return function
+
+
+def outlined(function: F) -> F:
+    """Let LLVM keep one copy of a large step or method that is called from many places."""
+    _outlined.add(function)
+    return function

@@ -1,0 +1,30 @@
+"""The regret that a series has really run up, whatever its learner believes."""
+
+import math
+
+from hedgerow._engine.lanes import max_of, maximum, where
+from hedgerow._engine.records import Record, kept, setting
+from hedgerow._engine.vectors import Vector, blocks
+
+
+class Tally(Record):
+    """Regret against each expert, over the rounds in which that expert was awake."""
+
+    discount: float = setting()
+    regret: Vector = kept(start=-math.inf)
+    """Minus infinity until the expert first wakes, so that it cannot be the best."""
+    discounted: Vector = kept()
+
+    def add(self, paid: float, losses: Vector, awake: Vector, degrees: bool) -> float:
+        """Count one round, weighted by `awake` if `degrees`; return the regret to the best."""
+        totals, worst, discount = self.regret, -math.inf, self.discount
+        for k in blocks(losses):
+            regret = where(awake[k] > 0, paid - losses[k], 0)
+            if degrees:
+                regret *= awake[k]
+            woken = where(totals[k] == -math.inf, 0, totals[k])
+            totals[k] = where(awake[k] > 0, woken + regret, totals[k])
+            worst = maximum(totals[k], worst)
+            if discount < 1:
+                self.discounted[k] = discount * self.discounted[k] + regret
+        return float(max_of(worst))

@@ -1,0 +1,63 @@
+"""The names that `hedgerow` offers."""
+
+from hedgerow._engine.mixer import Round, RuleState
+from hedgerow._engine.records import kept, setting
+from hedgerow._engine.vectors import Vector
+from hedgerow.allocation import Allocation, allocate
+from hedgerow.allocator import Allocator
+from hedgerow.errors import HedgerowError, StateError
+from hedgerow.losses import Loss
+from hedgerow.rules.ada_normal_hedge import AdaNormalHedge
+from hedgerow.rules.adahedge import AdaHedge
+from hedgerow.rules.base import Rule
+from hedgerow.rules.boa import BOA
+from hedgerow.rules.cbms import CBMS
+from hedgerow.rules.fixed_share import FixedShare
+from hedgerow.rules.flipflop import FlipFlop
+from hedgerow.rules.follow_the_leader import FollowTheLeader
+from hedgerow.rules.hazan_kale import HazanKale
+from hedgerow.rules.hedge import WMC, Hedge
+from hedgerow.rules.mlpoly import MLPoly
+from hedgerow.rules.mlprod import MLProd
+from hedgerow.rules.normal_hedge import NormalHedge
+from hedgerow.rules.ogd import OGD
+from hedgerow.rules.rate_grid import RateGrid
+from hedgerow.rules.ridge import Ridge
+from hedgerow.rules.small_loss import SmallLoss
+from hedgerow.rules.squint import Squint
+from hedgerow.rules.votes import Halving, WeightedMajority
+
+__all__ = [
+    "BOA",
+    "CBMS",
+    "OGD",
+    "WMC",
+    "AdaHedge",
+    "AdaNormalHedge",
+    "Allocation",
+    "Allocator",
+    "FixedShare",
+    "FlipFlop",
+    "FollowTheLeader",
+    "Halving",
+    "HazanKale",
+    "Hedge",
+    "HedgerowError",
+    "Loss",
+    "MLPoly",
+    "MLProd",
+    "NormalHedge",
+    "RateGrid",
+    "Ridge",
+    "Round",
+    "Rule",
+    "RuleState",
+    "SmallLoss",
+    "Squint",
+    "StateError",
+    "Vector",
+    "WeightedMajority",
+    "allocate",
+    "kept",
+    "setting",
+]

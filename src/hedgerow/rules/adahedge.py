@@ -1,0 +1,48 @@
+"""AdaHedge: exponential weights whose rate follows the mixability gap."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow._arrays import Floats
+from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.mixer import Round
+from hedgerow._engine.records import kept
+from hedgerow._engine.vectors import Vector
+from hedgerow.rules.base import Rule
+from hedgerow.rules.exponential import GapState, exponential_weights, mixability_gap, ratio
+
+
+class AdaHedgeState(GapState):
+    gap_sum: float = kept(decay=1)
+
+    def needs_weights(self) -> bool:
+        return True
+
+    def weigh(self, awake: Vector, out: Vector) -> None:
+        exponential_weights(self.prior, self.gaps, ratio(self.complexity, self.gap_sum), awake, out)
+
+    def update(self, round: Round) -> None:
+        gap = mixability_gap(self.prior, self.gaps, ratio(self.complexity, self.gap_sum), round)
+        # Counting what stale weights cost as part of the gap keeps the bound under delay.
+        self.gap_sum += max(0.0, gap + round.drift)
+        self.add_losses(round.losses)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaHedge(Rule):
+    """Exponential weights that tune themselves, whatever the losses' scale and however late.
+
+    Guarantee: regret at most 2 sqrt(U ln K) + S (4/3 ln K + 2), where U is the summed variance of
+    its losses and S their largest spread.
+
+    Pick it: for bare losses that arrive late, or when the worst case matters most.
+    """
+
+    State = AdaHedgeState
+    rejects = frozenset[str]()
+    exponential = True
+    absorbs_delay = True
+
+    def certificate(self, state: Snapshot) -> Floats:
+        return np.asarray(2 * state.gap_sum)

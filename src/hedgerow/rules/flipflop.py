@@ -1,0 +1,60 @@
+"""FlipFlop: Follow the Leader while that works, AdaHedge when it does not."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow._arrays import Floats
+from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.mixer import Round
+from hedgerow._engine.records import kept, setting
+from hedgerow.rules.base import Rule
+from hedgerow.rules.exponential import (
+    ExponentialState,
+    ratio,
+)
+
+
+class FlipFlopState(ExponentialState):
+    phi: float = setting()
+    alpha: float = setting()
+    flopping: bool = kept()
+    flip_gap: float = kept(decay=1)
+    flop_gap: float = kept(decay=1)
+
+    def rate(self) -> float:
+        return ratio(self.complexity, self.flop_gap) if self.flopping else math.inf
+
+    def account(self, round: Round) -> None:
+        if self.flopping:
+            self.flop_gap += round.gap
+            self.flopping = not self.flop_gap > self.alpha * self.flip_gap
+        else:
+            self.flip_gap += round.gap
+            self.flopping = self.flip_gap > self.phi / self.alpha * self.flop_gap
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlipFlop(Rule):
+    """Alternate between following the leader and hedging, as each proves costly.
+
+    Guarantee: with the default parameters, regret at most 5.64 times Follow the Leader's plus
+    3.73 S, and at most 5.64 (sqrt(U ln K) + S (2/3 ln K + 1)) + S, with U and S as for AdaHedge.
+
+    Pick it: for bare losses, when you do not know whether the data is easy or hostile.
+    """
+
+    phi: float = 2.37
+    alpha: float = 1.243
+
+    State = FlipFlopState
+    rejects = frozenset[str]()
+    exponential = True
+
+    def __post_init__(self) -> None:
+        self.check("phi", above=1)
+        self.check("alpha")
+
+    def certificate(self, state: Snapshot) -> Floats:
+        return np.asarray(state.flip_gap + (self.phi / (self.phi - 1) + 2) * state.flop_gap)

@@ -1,0 +1,54 @@
+"""Follow the Leader: all weight on whoever has lost least."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow._arrays import Floats
+from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.lanes import (
+    sum_of,
+    where,
+)
+from hedgerow._engine.mixer import Round
+from hedgerow._engine.records import kept
+from hedgerow._engine.vectors import blocks
+from hedgerow.rules.base import Rule
+from hedgerow.rules.exponential import (
+    ExponentialState,
+    leading_gap,
+)
+
+
+class LeaderState(ExponentialState):
+    at_stake: float = kept(decay=1)
+    """The summed spreads of the rounds in which some leader lost the lead."""
+
+    def rate(self) -> float:
+        return math.inf
+
+    def account(self, round: Round) -> None:
+        rise, deposed = leading_gap(self.prior, self.gaps, round.losses), 0.0
+        for k in blocks(self.gaps):
+            deposed += where((self.gaps[k] == 0) & (round.losses[k] > rise), self.prior[k], 0)
+        if sum_of(deposed) > 0:
+            self.at_stake += round.spread
+
+
+@dataclass(frozen=True, kw_only=True)
+class FollowTheLeader(Rule):
+    """Play the expert with the least total loss; tied leaders share.
+
+    Guarantee: regret at most the largest spread times the number of leader changes, which can be
+    linear in T.
+
+    Pick it: when one expert is plainly and steadily best. FlipFlop is nearly as good, and safe.
+    """
+
+    State = LeaderState
+    rejects = frozenset[str]()
+    exponential = True
+
+    def certificate(self, state: Snapshot) -> Floats:
+        return np.asarray(state.at_stake)

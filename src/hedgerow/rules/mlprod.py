@@ -1,0 +1,45 @@
+"""ML-Prod: multiplicative weights, with a rate for each expert."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hedgerow._arrays import Floats
+from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.lanes import Lanes, log1p, minimum, sqrt
+from hedgerow._engine.records import setting
+from hedgerow._engine.vectors import Block, Vector
+from hedgerow.rules.base import Setup
+from hedgerow.rules.ranged import RangedRule
+from hedgerow.rules.second_order import SecondOrderState, second_order_certificate
+
+
+class MLProdState(SecondOrderState):
+    log_prior: Vector = setting()
+
+    def rate(self, variance: Lanes) -> Lanes:
+        return minimum(sqrt(self.complexity / (1 + variance)), 0.5)
+
+    def next_score(self, k: Block, regret: Lanes, before: Lanes, after: Lanes) -> Lanes:
+        log_weight = self.log_prior[k] + self.score[k] + log1p(before * regret)
+        return after / before * log_weight - self.log_prior[k]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MLProd(RangedRule):
+    """Multiply each weight by 1 + rate * regret, at a rate that falls with the expert's variance.
+
+    Guarantee: regret to each expert of the order of sqrt(V ln K), where V is the summed squared
+    regret to it.
+
+    Pick it: for many experts with losses in a known range.
+    """
+
+    State = MLProdState
+
+    def values(self, setup: Setup) -> dict[str, Any]:
+        return super().values(setup) | {"log_prior": np.log(setup.weights)}
+
+    def certificate(self, state: Snapshot) -> Floats:
+        return second_order_certificate(state)

@@ -1,0 +1,78 @@
+"""Online gradient descent on the simplex."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hedgerow._arrays import Floats
+from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.lanes import (
+    maximum,
+    sum_of,
+    where,
+)
+from hedgerow._engine.mixer import Round, RuleState
+from hedgerow._engine.records import kept
+from hedgerow._engine.vectors import Vector, blocks
+from hedgerow.rules.base import Rule, Setup
+
+
+class OGDState(RuleState):
+    weights: Vector = kept()
+    squares: float = kept(decay=2)
+
+    def weigh(self, awake: Vector, out: Vector) -> None:
+        for k in blocks(out):
+            out[k] = self.weights[k]
+
+    def update(self, round: Round) -> None:
+        weights, prior, losses, sums, squares = self.weights, self.prior, round.losses, 0.0, 0.0
+        for k in blocks(weights):
+            sums += where(prior[k] > 0, losses[k], 0)
+        mean = sum_of(sums) / len(weights)
+        for k in blocks(weights):
+            squares += where(prior[k] > 0, (losses[k] - mean) * (losses[k] - mean), 0)
+        self.squares += sum_of(squares)
+        if self.squares > 0:
+            pace = 1 / math.sqrt(self.squares)
+            for k in blocks(weights):
+                weights[k] -= pace * (losses[k] - mean)
+            self.project()
+
+    def project(self) -> None:
+        """Michelot's projection: raise the cut until nobody else falls below it. No sort."""
+        weights, cut, kept_before = self.weights, -math.inf, math.inf
+        while True:
+            sums, counts = 0.0, 0.0
+            for k in blocks(weights):
+                above = (weights[k] > cut) & (self.prior[k] > 0)
+                sums += where(above, weights[k], 0)
+                counts += where(above, 1, 0)
+            count = sum_of(counts)
+            if count >= kept_before:
+                break
+            cut, kept_before = (sum_of(sums) - 1) / count, count
+        for k in blocks(weights):
+            weights[k] = maximum(weights[k] - cut, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OGD(Rule):
+    """Step against the losses and project back onto the simplex, at a self-tuned pace.
+
+    Guarantee: regret to any fixed mix at most 2 sqrt(Q), where Q sums the squares of the centred
+    losses.
+
+    Pick it: for a few experts whose best mix is spread out.
+    """
+
+    State = OGDState
+    rejects = frozenset[str]()
+
+    def values(self, setup: Setup) -> dict[str, Any]:
+        return {"weights": np.append(setup.weights, 1 / setup.experts)}
+
+    def certificate(self, state: Snapshot) -> Floats:
+        return np.asarray(2 * np.sqrt(state.squares))
