@@ -1,0 +1,17 @@
+"""`Auto`, the default rule, and the parts that it is stacked from."""
+
+from hedgerow.stack.corrections import Regression, Tilt
+from hedgerow.stack.members import InverseLoss, Mean, Member, RobustMean
+from hedgerow.stack.recipes import Auto, Stack, WarmAdaHedge
+
+__all__ = [
+    "Auto",
+    "InverseLoss",
+    "Mean",
+    "Member",
+    "Regression",
+    "RobustMean",
+    "Stack",
+    "Tilt",
+    "WarmAdaHedge",
+]

@@ -1,0 +1,106 @@
+"""The compiled stack: members, a blend of them, corrections of the blend, and a blend of those."""
+
+from hedgerow._engine.advice import Advice
+from hedgerow._engine.combining import Learner
+from hedgerow._engine.mixer import restrict
+from hedgerow._engine.records import Many, Record, kept, part, scratch, setting
+from hedgerow._engine.scoring import Scoring
+from hedgerow._engine.vectors import Vector, blocks
+from hedgerow.stack.panel import Panel, widest_among
+from hedgerow.stack.parts import Proposer
+from hedgerow.stack.residuals import Residuals
+from hedgerow.stack.rounds import Rounds
+
+
+class Blend(Record):
+    """A rule whose experts are the forecasts of the layer below."""
+
+    rounds: Rounds = part()
+    ready: bool = kept()
+    shares: Vector = kept()
+    excess: Vector = scratch()
+
+    def refresh(self) -> None:
+        rounds = self.rounds
+        if rounds.due or not self.ready:
+            rounds.close(self.shares)
+            rounds.play(self.shares)
+            self.ready = True
+
+
+class StackLearner(Learner):
+    panel: Panel = part()
+    members: Proposer = part()
+    residuals: Residuals = part()
+    corrections: Proposer = part()
+    blends: Many[Blend] = part()
+    """That of the members; then, if corrections are made, that of the corrected forecasts."""
+    gradient: bool = setting()
+
+    def forecast(self, advice: Advice, scoring: Scoring) -> int:
+        for layer in range(len(self.blends)):
+            self.blends[layer].refresh()
+        self.panel.survey(advice)
+        self.members.propose(advice, self.panel)
+        self.blend_members(advice)
+        if len(self.blends) > 1:
+            self.correct(advice)
+        return 0
+
+    def blend_members(self, advice: Advice) -> None:
+        panel, weights, shares = self.panel, self.weights, self.blends[0].shares
+        for k in blocks(weights):
+            weights[k] = 0
+        for member in range(len(shares)):
+            proposal = panel.proposals[member]
+            for k in blocks(weights):
+                proposal[k] *= panel.prior[k]
+            restrict(proposal, panel.trusted, panel.prior)
+            advice.mix(proposal, self.mixed)
+            for component in range(len(self.mixed)):
+                panel.options.values[component][member] = self.mixed[component]
+            for k in blocks(weights):
+                weights[k] += shares[member] * proposal[k]
+        advice.mix(weights, self.mixed)
+
+    def correct(self, advice: Advice) -> None:
+        residuals, shares, blend = self.residuals, self.blends[1].shares, self.mixed[0]
+        residuals.observe(advice, self.panel, blend)
+        self.corrections.propose(advice, residuals)
+        offset = 0.0
+        for option in range(1, len(shares)):
+            offset += shares[option] * (residuals.options.values[0][option] - blend)
+        self.mixed[0] = min(max(blend + offset, residuals.floor), residuals.ceiling)
+        self.offset[0] = self.mixed[0] - blend
+
+    def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:
+        panel = self.panel
+        panel.assess(advice, scoring, outcome, losses)
+        self.members.absorb(advice, scoring, panel)
+        if len(self.blends) > 1:
+            self.residuals.reckon(advice, scoring, panel)
+            self.corrections.absorb(advice, scoring, self.residuals)
+        self.judge(advice, scoring, outcome)
+        return 0
+
+    def judge(self, advice: Advice, scoring: Scoring, outcome: float) -> None:
+        """Tell each blend how its options fared. One weight for both lets their bounds add up."""
+        own, widest = self.panel.own, 0.0
+        for layer in range(len(self.blends)):
+            blend, paid = self.blends[layer], 0.0
+            options = self.residuals.options if layer else self.panel.options
+            for component in range(len(own)):
+                own[component] = self.mixed[component]
+                options.low[component] = advice.low[component]
+                options.high[component] = advice.high[component]
+            if layer + 1 < len(self.blends):
+                own[0] = self.residuals.options.values[0][0]
+            if self.gradient:
+                scoring.linearised(options, own, outcome, blend.excess)
+            else:
+                scoring.expert_losses(options, own, outcome, blend.excess)
+                paid = scoring.loss_of(own, outcome)
+            widest = max(widest, widest_among(blend.excess, blend.rounds.everyone, paid))
+        for layer in range(len(self.blends)):
+            blend = self.blends[layer]
+            blend.rounds.add(blend.excess, self.panel.weight_of(widest))

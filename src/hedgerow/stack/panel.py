@@ -1,0 +1,166 @@
+"""A row as the members see it: its middle, whom to trust, and how much its losses count."""
+
+import math
+
+from hedgerow._engine.advice import Advice
+from hedgerow._engine.lanes import max_of, maximum, min_of, minimum, sum_of, where
+from hedgerow._engine.records import Record, issued, kept, part, scratch, setting
+from hedgerow._engine.scoring import Scoring
+from hedgerow._engine.steps import step
+from hedgerow._engine.vectors import Matrix, Vector, blocks
+
+# No row counts for more than this many ordinary ones.
+HEAVIEST = 25.0
+# The scale is a slow average of losses, but at least a third of a quick one.
+SLOW, QUICK, QUICK_SHARE = 0.002, 0.1, 1 / 3
+# How much of the largest surprise is left after each row.
+REACH_FADE = 0.999
+# Outcomes that a series must have had before any expert is called wild.
+SCREEN_AFTER = 3
+ROUNDING = 1e-14
+
+
+@step
+def averaged(mean: float, value: float, rate: float, count: float) -> float:
+    """A moving average, which is a plain one over its first 1 / rate values."""
+    return mean + (value - mean) * max(rate, 1 / count)
+
+
+@step
+def tracked(size: float, value: float, rate: float, count: float) -> float:
+    """A moving average of sizes, which one outlier cannot carry off."""
+    return averaged(size, min(value, HEAVIEST * size) if size > 0 else value, rate, count)
+
+
+@step
+def error_of(advice: Advice, component: int, forecast: float, target: float) -> float:
+    """The outcome less the forecast, or 0 where that is only rounding."""
+    size = max(abs(advice.low[component]), abs(advice.high[component]))
+    return target - forecast if abs(target - forecast) > ROUNDING * size else 0.0
+
+
+class Gauge(Record):
+    """The usual size of a series' losses, which makes series of any units comparable."""
+
+    misses: float = kept()
+    slow: float = kept()
+    quick: float = kept()
+
+    def scale(self, loss: float) -> float:
+        """Count a row's loss; return what to divide that row's losses by."""
+        # Exact rows say nothing of how large the next miss will be.
+        if loss > 0:
+            self.misses += 1
+            self.slow = tracked(self.slow, loss, SLOW, self.misses)
+            self.quick = tracked(self.quick, loss, QUICK, self.misses)
+        return max(self.slow, QUICK_SHARE * self.quick, loss / HEAVIEST)
+
+
+class Panel(Record):
+    """What the members of a stack share."""
+
+    gauge: Gauge = part()
+    options: Advice = part()
+    """The members' forecasts."""
+    bounded: bool = setting()
+    """Whether forecasts are probabilities or votes, which have no units and cannot go wild."""
+    tolerance: float = setting()
+    prior: Vector = setting()
+    outcomes: float = kept()
+    last: float = kept()
+    reach: float = kept()
+    """The largest recent step of the outcome, or miss of the middle experts."""
+    median: Vector = issued("components")
+    gap: Vector = issued("components")
+    """From the median to the nearest expert, who is one of two when their number is even."""
+    trusted: Vector = issued()
+    """The experts who are awake and not wild."""
+    proposals: Matrix = scratch("members", "experts")
+    """Each member's weights."""
+    outcome: float = scratch()
+    scale: float = scratch()
+    usual: float = scratch()
+    """The loss of the better middle expert, which like `losses` is measured from 0 up."""
+    losses: Vector = scratch()
+    room: Vector = scratch()
+    own: Vector = scratch("components")
+
+    def survey(self, advice: Advice) -> None:
+        """Find the row's middle and screen its experts."""
+        trusted = self.trusted
+        for k in blocks(trusted):
+            trusted[k] = advice.awake[k]
+        for component in range(len(self.median)):
+            values, median = advice.values[component], advice.median(component, self.room)
+            gaps = math.inf
+            for k in blocks(values):
+                gaps = minimum(abs(values[k] - median), gaps)
+            self.median[component], self.gap[component] = median, min_of(gaps)
+            if self.outcomes >= SCREEN_AFTER and self.reach > 0:
+                self.screen(advice, component)
+
+    def middle(self, component: int, towards: float) -> float:
+        """The middle expert's value; of two, the one nearer to `towards`."""
+        median, gap = self.median[component], self.gap[component]
+        return float(median + gap if towards > median else median - gap)
+
+    def screen(self, advice: Advice, component: int) -> None:
+        """Distrust whoever is far further from the middle than the outcome has ever been."""
+        pivot = self.middle(component, self.last)
+        limit = self.tolerance * max(self.reach, abs(pivot - self.last))
+        low, high = advice.low[component], advice.high[component]
+        if low < pivot - limit or high > pivot + limit:
+            values, trusted, spared, left = advice.values[component], self.trusted, self.room, 0.0
+            for k in blocks(values):
+                spared[k] = where(abs(values[k] - pivot) > limit, 0, trusted[k])
+                left += spared[k]
+            if sum_of(left) > 0:
+                for k in blocks(values):
+                    trusted[k] = spared[k]
+                # Mixes are measured from `low`, so a wild one would cost them their digits.
+                advice.low[component] = max(low, pivot - limit)
+                advice.high[component] = min(high, pivot + limit)
+
+    def assess(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> None:
+        """Take in an outcome and the experts' losses."""
+        miss = abs(outcome - self.last) if self.outcomes else 0.0
+        for component in range(len(self.own)):
+            target = scoring.target(outcome, component)
+            middle = self.middle(component, target)
+            error = error_of(advice, component, middle, target)
+            self.own[component] = target - error if middle == middle else middle
+            miss = max(miss, abs(error))
+        self.outcome, self.last, self.outcomes = outcome, outcome, self.outcomes + 1
+        self.reach = 0.0 if self.bounded else max(REACH_FADE * self.reach, miss)
+        usual = scoring.loss_of(self.own, outcome)
+        # A user's loss may be negative.
+        lows = min(usual, 0.0)
+        for k in blocks(losses):
+            lows = minimum(where(self.trusted[k] > 0, losses[k], 0), lows)
+        least = min_of(lows)
+        for k in blocks(losses):
+            self.losses[k] = losses[k] - least
+        self.usual = usual - least
+        self.scale = 1.0 if self.bounded else self.gauge.scale(self.usual)
+
+    def forecast_of(self, member: int) -> Vector:
+        """What a member forecast for this row."""
+        for component in range(len(self.own)):
+            self.own[component] = self.options.values[component][member]
+        return self.own
+
+    def weight_of(self, widest: float) -> float:
+        """What a row counts for, given the largest regret that it would cause."""
+        divisor = max(self.scale, widest / HEAVIEST)
+        return 1 / divisor if divisor > 1e-290 else 0.0
+
+
+@step
+def widest_among(excess: Vector, present: Vector, centre: float) -> float:
+    """Measure `excess` from `centre`, make it 0 for the absent, and return its largest size."""
+    widest = 0.0
+    for k in blocks(excess):
+        excess[k] = where(present[k] > 0, excess[k] - centre, 0)
+        # A NaN counts as infinite, which gives its row no weight.
+        widest = maximum(minimum(abs(excess[k]), math.inf), widest)
+    return float(max_of(widest))

@@ -1,0 +1,74 @@
+"""What members and corrections have in common, and running any mixture of their classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from hedgerow._engine.advice import Advice
+from hedgerow._engine.layout import Part
+from hedgerow._engine.records import Many, Record, part, setting
+from hedgerow._engine.scoring import Scoring
+from hedgerow.errors import unknown
+from hedgerow.rules.base import Recipe, Setup
+
+Scope = Literal["pool", "position", "series", "cell"]
+
+
+def check_scope(scope: str, allowed: Sequence[str] = get_args(Scope)) -> None:
+    if scope not in allowed:
+        raise unknown("scope", scope, allowed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Component(Recipe):
+    """The recipe of a member or a correction."""
+
+    def state(self, setup: Setup, index: int) -> Part:
+        """Its compiled `Proposer`, which is option `index` of the layer above."""
+        raise NotImplementedError
+
+
+class Proposer(Record):
+    """Reads its layer's shared record, and writes its proposal there."""
+
+    index: int = setting()
+
+    def propose(self, advice: Advice, layer: Any) -> None:
+        pass
+
+    def absorb(self, advice: Advice, scoring: Scoring, layer: Any) -> None:
+        pass
+
+
+class Chain(Proposer):
+    """Proposers of one class, then the rest. Each class is compiled once, however many use it."""
+
+    items: Many[Proposer] = part()
+    rest: Proposer = part()
+
+    def propose(self, advice: Advice, layer: Any) -> None:
+        for item in range(len(self.items)):
+            self.items[item].propose(advice, layer)
+        self.rest.propose(advice, layer)
+
+    def absorb(self, advice: Advice, scoring: Scoring, layer: Any) -> None:
+        for item in range(len(self.items)):
+            self.items[item].absorb(advice, scoring, layer)
+        self.rest.absorb(advice, scoring, layer)
+
+
+def chain(components: Sequence[Component], setup: Setup, first: int = 0) -> Part:
+    """One proposer that runs all of `components`, numbered from `first`."""
+    groups: dict[Any, list[Part]] = {}
+    for index, component in enumerate(components, first):
+        state = component.state(setup, index)
+        groups.setdefault(_classes(state), []).append(state)
+    linked = Part(Proposer, index=0)
+    for items in reversed(groups.values()):
+        linked = Part(Chain, index=0, items=items, rest=linked)
+    return linked
+
+
+def _classes(state: Part) -> tuple[Any, ...]:
+    inner = (_classes(value) for value in state.values.values() if isinstance(value, Part))
+    return (state.record, *inner)

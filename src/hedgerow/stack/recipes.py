@@ -1,0 +1,165 @@
+"""`Stack`, which users compose, and `Auto`, the stack that they get by default."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from hedgerow._engine.advice import Advice
+from hedgerow._engine.layout import Part
+from hedgerow._engine.scoring import CUSTOM, LOG, LOG_WEALTH
+from hedgerow.errors import HedgerowError
+from hedgerow.losses import BaseLoss
+from hedgerow.rules.adahedge import AdaHedge
+from hedgerow.rules.base import Method, Rule, Setup
+from hedgerow.stack.corrections import Correction, Regression, Tilt
+from hedgerow.stack.learner import Blend, StackLearner
+from hedgerow.stack.members import InverseLoss, Mean, Member, RobustMean, Weighting
+from hedgerow.stack.panel import Gauge, Panel
+from hedgerow.stack.parts import Scope, chain, check_scope
+from hedgerow.stack.residuals import SIGNALS, Residuals, Trend
+from hedgerow.stack.rounds import check_rule, rounds
+
+
+@dataclass(frozen=True, kw_only=True)
+class WarmAdaHedge(AdaHedge):
+    """AdaHedge whose summed gap starts at `start`, so that it does not leap at its first leader.
+
+    `start` is in the losses' units, which within a stack are those of a usual row's loss.
+    """
+
+    start: float = 1.0
+
+    def __post_init__(self) -> None:
+        self.check("start")
+
+    def values(self, setup: Setup) -> dict[str, Any]:
+        return {"gap_sum": self.start}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Stack(Method):
+    """Your own stack: `top` blends the `members`, then that blend and its `corrections`.
+
+    Guarantee: the top rule's, against each member, on losses divided by each series' usual loss.
+
+    Pick it: to change what `Auto` is made of.
+    """
+
+    members: tuple[Weighting, ...] = (Mean(), Member())
+    top: Rule = WarmAdaHedge()
+    scope: Scope = "position"
+    """What gets a blend of the members to itself."""
+    corrections: tuple[Correction, ...] = ()
+    convex: bool = False
+    """Make no corrections, so that the forecast is a convex mix of the experts."""
+    screen: float | None = 10.0
+    """Ignore a forecast this many times further out than any recent outcome; None trusts all."""
+
+    rejects = frozenset[str]()
+    pooled = True
+
+    def __post_init__(self) -> None:
+        self._check_all("members", Weighting, "hr.stack.Member()")
+        self._check_all("corrections", Correction, "hr.stack.Regression()")
+        if not self.members:
+            raise HedgerowError(f"{self.name} needs at least one member.")
+        if not isinstance(self.convex, bool):
+            raise HedgerowError(f"{self.name}'s convex must be True or False, not {self.convex!r}.")
+        check_rule(self.top, f"{self.name}'s top")
+        check_scope(self.scope)
+        self.check("screen", optional=True, above=1)
+
+    def _check_all(self, parameter: str, kind: type, example: str) -> None:
+        given = getattr(self, parameter)
+        items = tuple(given) if isinstance(given, Iterable) else None
+        if items is None or not all(isinstance(item, kind) for item in items):
+            raise HedgerowError(
+                f"{self.name}'s {parameter} must be a list of parts like {example}, not {given!r}."
+            )
+        object.__setattr__(self, parameter, items)
+
+    def __repr__(self) -> str:
+        changed = (f.name for f in fields(self) if getattr(self, f.name) != f.default)
+        return f"{self.name}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+
+    def validate(self, setup: Setup) -> None:
+        if setup.loss is not None and setup.loss.kind == LOG_WEALTH:
+            raise HedgerowError(
+                f"{self.name} reads a row before it weights it, which a portfolio cannot do: "
+                "choose a single rule, such as hr.Hedge()."
+            )
+
+    def learner(self, setup: Setup) -> Part:
+        loss = setup.loss or BaseLoss("square")
+        corrected = setup.components == 1 and not (self.convex or loss.on_votes)
+        blends = [self._blend(setup, len(self.members), self.scope)]
+        if corrected and self.corrections:
+            blends.append(self._blend(setup, 1 + len(self.corrections), "pool"))
+        return Part(
+            StackLearner,
+            axes={"members": len(self.members), "signals": SIGNALS},
+            panel=self._panel(setup, loss),
+            members=chain(self.members, setup),
+            residuals=self._residuals(setup, loss),
+            corrections=chain(self.corrections, setup, first=1),
+            blends=blends,
+            gradient=setup.gradient,
+        )
+
+    def _blend(self, setup: Setup, options: int, scope: Scope) -> Part:
+        top = rounds(self.top, setup, options, discount=1.0)
+        return Part(Blend, axes={"experts": options}, scope=scope, rounds=top)
+
+    def _panel(self, setup: Setup, loss: BaseLoss) -> Part:
+        return Part(
+            Panel,
+            gauge=Part(Gauge),
+            options=_options(len(self.members)),
+            bounded=loss.on_probabilities or loss.on_votes or setup.classes > 0,
+            tolerance=self.screen or math.inf,
+            prior=setup.prior or [1.0] * setup.experts,
+        )
+
+    def _residuals(self, setup: Setup, loss: BaseLoss) -> Part:
+        return Part(
+            Residuals,
+            axes={"components": 1},
+            series=Part(Trend, quick_rate=1.0, slow_rate=0.1),
+            cell=Part(Trend, scope="cell", quick_rate=0.3, slow_rate=0.03),
+            options=_options(1 + len(self.corrections)),
+            # The log loss's slope is unbounded, and its Newton step is the error.
+            by_slope=loss.has_gradient and loss.kind != LOG,
+            margin=1 / 8 if loss.on_probabilities or loss.kind == CUSTOM else 0.0,
+        )
+
+
+def _options(count: int) -> Part:
+    return Part(Advice, axes={"experts": count}, floor=-math.inf, ceiling=math.inf)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Auto(Stack):
+    """Blend several ways of weighting the experts, then correct the blend from its own errors.
+
+    Guarantee: AdaHedge's, against the plain mean and each of its other members, on losses divided
+    by each series' usual loss. It claims no bound against the experts.
+
+    Pick it: unless you need a certificate. It needs no tuning.
+    """
+
+    members: tuple[Weighting, ...] = (
+        Mean(),
+        RobustMean(),
+        InverseLoss(discount=0.97, scope="cell"),
+        InverseLoss(discount=0.9, scope="series"),
+        Member(discount=0.99, scope="position"),
+        Member(discount=0.97, scope="series"),
+        Member(discount=0.9, gradient=False),
+        Member(scope="series", gradient=False),
+    )
+    corrections: tuple[Correction, ...] = (
+        Regression(persistence=1.0),
+        Regression(scope="position", experts=32),
+        Tilt(),
+    )

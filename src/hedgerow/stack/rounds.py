@@ -1,0 +1,86 @@
+"""A rule that learns from all the outcomes between two issues as one round."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hedgerow._engine.lanes import max_of, maximum, min_of, minimum, where
+from hedgerow._engine.layout import Part
+from hedgerow._engine.mixer import Round, RuleState, dot, restrict
+from hedgerow._engine.records import Record, kept, part, setting
+from hedgerow._engine.vectors import Vector, blocks
+from hedgerow.errors import HedgerowError
+from hedgerow.rules.base import Rule, Setup
+
+
+class Rounds(Record):
+    """Adds rows up as they settle, in any order, and feeds the rule when it is next asked."""
+
+    rule: RuleState = part()
+    round: Round = part()
+    everyone: Vector = setting()
+    discount: float = setting()
+    due: bool = kept()
+    pending: Vector = kept()
+    """Each option's loss beyond that of the mixtures which were issued."""
+
+    def add(self, excess: Vector, weight: float) -> None:
+        if weight > 0:
+            self.due = True
+            for k in blocks(excess):
+                self.pending[k] += weight * excess[k]
+
+    def play(self, out: Vector) -> None:
+        """Fill `out` with the rule's weights over all its options."""
+        self.rule.weigh(self.everyone, out)
+        restrict(out, self.everyone, self.rule.prior)
+
+    def close(self, weights: Vector) -> None:
+        """End the round. A rule that `needs_weights` is given `weights` as those it now plays."""
+        rule, round, pending = self.rule, self.round, self.pending
+        lows, highs = 0.0, 0.0
+        for k in blocks(pending):
+            lows, highs = minimum(pending[k], lows), maximum(pending[k], highs)
+        round.least = min_of(lows)
+        round.spread = max_of(highs) - round.least
+        for k in blocks(pending):
+            round.losses[k] = pending[k] - round.least
+            pending[k] = 0
+        self.due, round.paid = False, -round.least
+        if rule.needs_weights():
+            for k in blocks(weights):
+                round.weights[k] = weights[k]
+            round.paid = dot(weights, round.losses)
+        round.drift = -round.least - round.paid
+        for k in blocks(pending):
+            regret = round.paid - round.losses[k]
+            round.regrets[k] = where(abs(regret) > 1e-12 * round.spread, regret, 0)
+            round.regrets[k] *= self.everyone[k]
+        # Forgetting through a long tie would only run the state down to nothing.
+        if round.spread > 0 and len(pending) > 1:
+            rule.update(round)
+            rule.rounds += 1
+            if self.discount < 1:
+                rule.forget(self.discount)
+
+
+def check_rule(rule: object, role: str) -> None:
+    """Refuse a rule that cannot take pooled, scaled losses."""
+    if not isinstance(rule, Rule):
+        raise HedgerowError(f"{role} must be a rule on losses such as hr.MLPoly(), not {rule!r}.")
+    if getattr(rule, "loss_range", None) or not all(map(rule.takes, ("gradient", "sleeping"))):
+        raise HedgerowError(f"{role} must take losses of any size, which {rule!r} does not.")
+
+
+def rounds(rule: Rule, setup: Setup, options: int, discount: float) -> Part:
+    """`rule` over this many options, forgetting by `discount` and by the run's own."""
+    setup = replace(setup, experts=options, prior=None, discount=discount * setup.discount)
+    rule.validate(setup)
+    return Part(
+        Rounds,
+        axes={"experts": options},
+        rule=rule.state(setup),
+        round=Part(Round),
+        everyone=np.ones(options),
+        discount=setup.discount,
+    )
