@@ -1,12 +1,13 @@
 """The one place that compiles, and the cache on disk."""
 
+import gc
 import hashlib
 import inspect
 import logging
 import sys
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -49,6 +50,18 @@ def _source(module: str) -> bytes:
     return Path(inspect.getfile(sys.modules[module])).read_bytes()
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes millions of objects, and scanning them takes a tenth of its time."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
+
+
 def compile_kernel(
     function: Any,
     signature: Any,
@@ -74,7 +87,7 @@ def compile_kernel(
     if all(map(is_builtin, records)):
         with suppress(RuntimeError):  # no folder is writable
             kernel.enable_caching()
-    with _lock, event.install_listener("numba:compile", _Notice()):
+    with _lock, _collector_paused(), event.install_listener("numba:compile", _Notice()):
         entry: Callable[..., Any] = kernel.compile(signature)
     _alive.append(kernel)
     return entry

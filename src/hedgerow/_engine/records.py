@@ -220,6 +220,8 @@ def binder(record: RecordType) -> Any:
     """A compiled function from the addresses of a plan and of the scopes' table to its record."""
 
     def emit(builder: Any, plan: Any, homes: Any) -> Any:
+        # Unrolling loops over a few blocks makes the kernel slower, both to compile and to run.
+        builder.function.attributes.add("optsize")
         plan, homes = (builder.inttoptr(address, WORD.as_pointer()) for address in (plan, homes))
         scopes = (WORD(SCOPES.index(name)) for name in ("series", "ticket", "scratch"))
         return pack(builder, plan, homes, *(_home(builder, homes, scope) for scope in scopes))

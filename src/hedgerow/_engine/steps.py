@@ -37,6 +37,8 @@ def _translate(function: Any, arguments: tuple[Any, ...]) -> Any:
     flags, target = compiler.Flags(), cpu_target.target_context
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt, flags.error_model, flags.forceinline = True, "numpy", function not in _outlined
+    # Rewrites serve array expressions, `print` and `raise`, which only a user's steps may hold.
+    flags.no_rewrites = function.__module__.startswith("hedgerow.")
     library = _Unfinished(target.codegen(), function.__qualname__)
     return compiler.compile_extra(
         cpu_target.typing_context, target, function, arguments, None, flags, {}, library
