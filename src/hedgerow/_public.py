@@ -26,6 +26,7 @@ from hedgerow.rules.ridge import Ridge
 from hedgerow.rules.small_loss import SmallLoss
 from hedgerow.rules.squint import Squint
 from hedgerow.rules.votes import Halving, WeightedMajority
+from hedgerow.stack import Auto, Stack
 
 __all__ = [
     "BOA",
@@ -36,6 +37,7 @@ __all__ = [
     "AdaNormalHedge",
     "Allocation",
     "Allocator",
+    "Auto",
     "FixedShare",
     "FlipFlop",
     "FollowTheLeader",
@@ -54,6 +56,7 @@ __all__ = [
     "RuleState",
     "SmallLoss",
     "Squint",
+    "Stack",
     "StateError",
     "Vector",
     "WeightedMajority",

@@ -7,11 +7,11 @@ from hedgerow._specs import split_spec
 from hedgerow.errors import HedgerowError, StateError, unknown
 from hedgerow.rules import RULES
 from hedgerow.rules.base import Method, Recipe
-from hedgerow.rules.mlpoly import MLPoly
+from hedgerow.stack import Auto
 
 RuleLike = Method | type[Method] | str
-CATALOGUE = {rule.__name__.lower(): rule for rule in RULES}
-DEFAULT_RULE: Method = MLPoly()
+CATALOGUE = {rule.__name__.lower(): rule for rule in (Auto, *RULES)}
+DEFAULT_RULE: Method = Auto()
 
 
 def as_rule(rule: RuleLike) -> Method:

@@ -29,6 +29,7 @@ class Correction(Component):
     persistence: float = 0.999
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_scope(self.scope)
         self.check("penalty")
         self.check("persistence", at_most=1)

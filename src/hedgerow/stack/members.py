@@ -1,6 +1,6 @@
 """The first layer of a stack: ways to weight the experts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.lanes import is_number, minimum, sum_of, where
@@ -116,6 +116,7 @@ class InverseLoss(Weighting):
     scope: Scope = "pool"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.check("discount", at_most=1)
         check_scope(self.scope)
 
@@ -161,12 +162,13 @@ class Member(Weighting):
     With `gradient` it looks for the best mix; without, for the best expert.
     """
 
-    rule: Rule = MLPoly()
+    rule: Rule = field(default_factory=MLPoly)
     discount: float = 1.0
     scope: Scope = "pool"
     gradient: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_rule(self.rule, "A member's rule")
         self.check("discount", at_most=1)
         check_scope(self.scope)
@@ -180,6 +182,6 @@ class Member(Weighting):
             axes={"played": 0 if gradient else setup.experts},
             scope=self.scope,
             index=index,
-            rounds=rounds(self.rule, setup, setup.experts, self.discount),
+            rounds=rounds(self.rule, setup, [1.0] * setup.experts, self.discount),
             gradient=gradient,
         )

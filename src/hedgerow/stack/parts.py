@@ -23,6 +23,12 @@ def check_scope(scope: str, allowed: Sequence[str] = get_args(Scope)) -> None:
 class Component(Recipe):
     """The recipe of a member or a correction."""
 
+    prior: float = 1.0
+    """Its weight before any outcome, relative to the others of its layer."""
+
+    def __post_init__(self) -> None:
+        self.check("prior")
+
     def state(self, setup: Setup, index: int) -> Part:
         """Its compiled `Proposer`, which is option `index` of the layer above."""
         raise NotImplementedError

@@ -93,9 +93,10 @@ class Stack(Method):
     def learner(self, setup: Setup) -> Part:
         loss = setup.loss or BaseLoss("square")
         corrected = setup.components == 1 and not (self.convex or loss.on_votes)
-        blends = [self._blend(setup, len(self.members), self.scope)]
+        blends = [self._blend(setup, [member.prior for member in self.members], self.scope)]
         if corrected and self.corrections:
-            blends.append(self._blend(setup, 1 + len(self.corrections), "pool"))
+            priors = [1.0, *(correction.prior for correction in self.corrections)]
+            blends.append(self._blend(setup, priors, "pool"))
         return Part(
             StackLearner,
             axes={"members": len(self.members), "signals": SIGNALS},
@@ -107,9 +108,9 @@ class Stack(Method):
             gradient=setup.gradient,
         )
 
-    def _blend(self, setup: Setup, options: int, scope: Scope) -> Part:
-        top = rounds(self.top, setup, options, discount=1.0)
-        return Part(Blend, axes={"experts": options}, scope=scope, rounds=top)
+    def _blend(self, setup: Setup, priors: list[float], scope: Scope) -> Part:
+        top = rounds(self.top, setup, priors, discount=1.0)
+        return Part(Blend, axes={"experts": len(priors)}, scope=scope, rounds=top)
 
     def _panel(self, setup: Setup, loss: BaseLoss) -> Part:
         return Part(

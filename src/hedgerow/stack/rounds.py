@@ -1,5 +1,6 @@
 """A rule that learns from all the outcomes between two issues as one round."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -72,9 +73,10 @@ def check_rule(rule: object, role: str) -> None:
         raise HedgerowError(f"{role} must take losses of any size, which {rule!r} does not.")
 
 
-def rounds(rule: Rule, setup: Setup, options: int, discount: float) -> Part:
-    """`rule` over this many options, forgetting by `discount` and by the run's own."""
-    setup = replace(setup, experts=options, prior=None, discount=discount * setup.discount)
+def rounds(rule: Rule, setup: Setup, priors: Sequence[float], discount: float) -> Part:
+    """`rule` over options of these prior weights, forgetting by `discount` and by the run's own."""
+    options, prior = len(priors), tuple(priors) if len(set(priors)) > 1 else None
+    setup = replace(setup, experts=options, prior=prior, discount=discount * setup.discount)
     rule.validate(setup)
     return Part(
         Rounds,
