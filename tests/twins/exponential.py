@@ -199,7 +199,8 @@ class RateGrid(Twin):
 
     def update(self, losses):
         excess = losses - losses.min()
-        paid = self.copies() @ excess
+        # Not `@`: BLAS may round equal rows differently, and the top rule would chase that noise.
+        paid = (self.copies() * excess).sum(axis=1)
         self.top.update(paid)
         self.regrets += paid[:, None] - excess
         self.gaps += excess

@@ -6,21 +6,12 @@ from typing import Any
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import (
-    Lanes,
-    exp,
-    maximum,
-    sqrt,
-    sum_of,
-    where,
-)
+from hedgerow._engine.lanes import Lanes, exp, maximum, sqrt, sum_of, where
 from hedgerow._engine.mixer import Round, RuleState, best_awake
 from hedgerow._engine.records import kept, scratch
 from hedgerow._engine.vectors import Block, Vector, blocks
 from hedgerow.rules.base import Setup
-from hedgerow.rules.ranged import (
-    RangedRule,
-)
+from hedgerow.rules.ranged import RangedRule
 from hedgerow.rules.second_order import SecondOrderState, second_order_certificate
 
 

@@ -6,21 +6,13 @@ from typing import Any
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import (
-    sum_of,
-)
+from hedgerow._engine.lanes import sum_of
 from hedgerow._engine.mixer import Round
 from hedgerow._engine.records import kept, setting
 from hedgerow._engine.vectors import blocks
 from hedgerow.rules.base import Setup
-from hedgerow.rules.exponential import (
-    ExponentialState,
-    gap_certificate,
-    ratio,
-)
-from hedgerow.rules.ranged import (
-    RangedRule,
-)
+from hedgerow.rules.exponential import ExponentialState, gap_certificate, ratio
+from hedgerow.rules.ranged import RangedRule
 
 _TUNING = math.sqrt(2 * (math.sqrt(2) - 1) / (math.e - 2))
 

@@ -7,16 +7,12 @@ import numpy as np
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import (
-    exp,
-)
+from hedgerow._engine.lanes import exp
 from hedgerow._engine.mixer import Round, RuleState, dot
 from hedgerow._engine.records import kept, scratch, setting
 from hedgerow._engine.vectors import Vector, blocks
 from hedgerow.rules.base import Rule
-from hedgerow.rules.exponential import (
-    mixability_gap,
-)
+from hedgerow.rules.exponential import mixability_gap
 
 
 class FixedShareState(RuleState):

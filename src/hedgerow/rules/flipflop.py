@@ -10,10 +10,7 @@ from hedgerow._engine.bank import Snapshot
 from hedgerow._engine.mixer import Round
 from hedgerow._engine.records import kept, setting
 from hedgerow.rules.base import Rule
-from hedgerow.rules.exponential import (
-    ExponentialState,
-    ratio,
-)
+from hedgerow.rules.exponential import ExponentialState, ratio
 
 
 class FlipFlopState(ExponentialState):

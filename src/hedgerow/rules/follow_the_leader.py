@@ -7,18 +7,12 @@ import numpy as np
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import (
-    sum_of,
-    where,
-)
+from hedgerow._engine.lanes import sum_of, where
 from hedgerow._engine.mixer import Round
 from hedgerow._engine.records import kept
 from hedgerow._engine.vectors import blocks
 from hedgerow.rules.base import Rule
-from hedgerow.rules.exponential import (
-    ExponentialState,
-    leading_gap,
-)
+from hedgerow.rules.exponential import ExponentialState, leading_gap
 
 
 class LeaderState(ExponentialState):

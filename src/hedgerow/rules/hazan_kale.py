@@ -12,10 +12,7 @@ from hedgerow._engine.source import Source
 from hedgerow._engine.vectors import Vector, blocks
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Rule, Setup
-from hedgerow.rules.exponential import (
-    mixability_gap,
-    ratio,
-)
+from hedgerow.rules.exponential import mixability_gap, ratio
 from hedgerow.rules.small_loss import UnitLossRule, UnitLossState
 
 

@@ -3,12 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from hedgerow._engine.lanes import (
-    exp,
-    max_of,
-    maximum,
-    sum_of,
-)
+from hedgerow._engine.lanes import exp, max_of, maximum, sum_of
 from hedgerow._engine.mixer import Round, RuleState
 from hedgerow._engine.records import kept, scratch
 from hedgerow._engine.vectors import Vector, blocks

@@ -8,11 +8,7 @@ import numpy as np
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import (
-    maximum,
-    sum_of,
-    where,
-)
+from hedgerow._engine.lanes import maximum, sum_of, where
 from hedgerow._engine.mixer import Round, RuleState
 from hedgerow._engine.records import kept
 from hedgerow._engine.vectors import Vector, blocks

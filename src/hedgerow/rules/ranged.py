@@ -61,7 +61,8 @@ class RangedRule(Rule):
     )
 
     def __post_init__(self) -> None:
-        self.check("loss_range", optional=True)
+        # Its square must be a float too.
+        self.check("loss_range", optional=True, above=1e-140, below=1e140)
 
     def values(self, setup: Setup) -> dict[str, Any]:
         return range_values(self.loss_range, setup)

@@ -15,16 +15,9 @@ from hedgerow._specs import number
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.adahedge import AdaHedge
 from hedgerow.rules.base import Setup
-from hedgerow.rules.exponential import (
-    GapState,
-    exponential_weights,
-    ratio,
-)
+from hedgerow.rules.exponential import GapState, exponential_weights, ratio
 from hedgerow.rules.flipflop import FlipFlop
-from hedgerow.rules.ranged import (
-    RangedRule,
-    RangedState,
-)
+from hedgerow.rules.ranged import RangedRule, RangedState
 
 DEFAULT_RATES = (*(2.0**power for power in range(-8, 9)), math.inf)
 _TOPS: dict[str, AdaHedge | FlipFlop] = {"flipflop": FlipFlop(), "adahedge": AdaHedge()}

@@ -10,10 +10,7 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.bank import Snapshot
 from hedgerow._engine.combining import Learner
 from hedgerow._engine.faults import ASLEEP
-from hedgerow._engine.lanes import (
-    is_number,
-    where,
-)
+from hedgerow._engine.lanes import is_number, where
 from hedgerow._engine.layout import Part
 from hedgerow._engine.mixer import dot
 from hedgerow._engine.records import issued, kept, scratch, setting

@@ -6,18 +6,11 @@ import numpy as np
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import (
-    Lanes,
-    exp,
-    sum_of,
-)
+from hedgerow._engine.lanes import Lanes, exp, sum_of
 from hedgerow._engine.mixer import Round, best_awake
 from hedgerow._engine.records import kept
 from hedgerow._engine.vectors import Block, Vector, blocks
-from hedgerow.rules.ranged import (
-    NormalisedState,
-    in_range_units,
-)
+from hedgerow.rules.ranged import NormalisedState, in_range_units
 
 
 class SecondOrderState(NormalisedState):

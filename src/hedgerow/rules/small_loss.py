@@ -9,16 +9,8 @@ from hedgerow._engine.bank import Snapshot
 from hedgerow._engine.mixer import Round
 from hedgerow._engine.records import kept, setting
 from hedgerow.rules.base import Setup
-from hedgerow.rules.exponential import (
-    ExponentialState,
-    gap_certificate,
-    leading_gap,
-    ratio,
-)
-from hedgerow.rules.ranged import (
-    RangedRule,
-    RangedState,
-)
+from hedgerow.rules.exponential import ExponentialState, gap_certificate, leading_gap, ratio
+from hedgerow.rules.ranged import RangedRule, RangedState
 
 
 class UnitLossState(ExponentialState, RangedState):

@@ -7,20 +7,11 @@ import numpy as np
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import (
-    exp,
-    max_of,
-    maximum,
-    where,
-)
+from hedgerow._engine.lanes import exp, max_of, maximum, where
 from hedgerow._engine.mixer import Round
 from hedgerow._engine.records import kept
 from hedgerow._engine.vectors import Vector, blocks
-from hedgerow.rules.ranged import (
-    NormalisedState,
-    RangedRule,
-    in_range_units,
-)
+from hedgerow.rules.ranged import NormalisedState, RangedRule, in_range_units
 
 _RATES = 20
 

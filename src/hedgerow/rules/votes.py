@@ -7,19 +7,13 @@ import numpy as np
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import (
-    sum_of,
-    where,
-)
+from hedgerow._engine.lanes import sum_of, where
 from hedgerow._engine.mixer import Round, RuleState, dot
 from hedgerow._engine.records import kept, setting
 from hedgerow._engine.vectors import Vector, blocks
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Rule, Setup
-from hedgerow.rules.exponential import (
-    GapState,
-    exponential_weights,
-)
+from hedgerow.rules.exponential import GapState, exponential_weights
 
 
 class VoteState(RuleState):
