@@ -5,8 +5,11 @@ from hedgerow._engine.records import kept, setting
 from hedgerow._engine.vectors import Vector
 from hedgerow.allocation import Allocation, allocate
 from hedgerow.allocator import Allocator
+from hedgerow.combination import combine
+from hedgerow.combiner import Combiner, load
 from hedgerow.errors import HedgerowError, StateError
 from hedgerow.losses import Loss
+from hedgerow.result import Result
 from hedgerow.rules.ada_normal_hedge import AdaNormalHedge
 from hedgerow.rules.adahedge import AdaHedge
 from hedgerow.rules.base import Rule
@@ -38,6 +41,7 @@ __all__ = [
     "Allocation",
     "Allocator",
     "Auto",
+    "Combiner",
     "FixedShare",
     "FlipFlop",
     "FollowTheLeader",
@@ -50,6 +54,7 @@ __all__ = [
     "MLProd",
     "NormalHedge",
     "RateGrid",
+    "Result",
     "Ridge",
     "Round",
     "Rule",
@@ -61,6 +66,8 @@ __all__ = [
     "Vector",
     "WeightedMajority",
     "allocate",
+    "combine",
     "kept",
+    "load",
     "setting",
 ]

@@ -2,24 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.bank import Bank
 from hedgerow._engine.faults import Fault
-from hedgerow._engine.schedule import delayed
+from hedgerow._engine.loop import ISSUE
+from hedgerow._engine.schedule import Schedule, delayed
 from hedgerow._engine.source import Source
 from hedgerow._specs import number, whole
 from hedgerow.catalogue import RuleLike, as_rule
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import array_experts, as_degrees, as_numbers, as_prior, check_size
+from hedgerow.inputs import array_experts, as_degrees, as_numbers, as_prior, check_size, is_table
 from hedgerow.learners import Standing, carried_forward, task_layout
+from hedgerow.naming import OUTPUT
 from hedgerow.refusals import refusal
 from hedgerow.rules.base import Rule, Setup
 from hedgerow.rules.flipflop import FlipFlop
 from hedgerow.runs import Run
+from hedgerow.summary import as_json, describe_allocation, shares
+
+if TYPE_CHECKING:
+    from hedgerow.tables.loss_tables import LossTable
 
 DEFAULT_RULE = FlipFlop()
 
@@ -34,6 +41,8 @@ def allocate(
     delay: int = 0,
     awake: Any = None,
     experts: Sequence[Any] | None = None,
+    time: str | Sequence[str] | None = None,
+    time_format: str | None = None,
     keep_weights: bool = True,
 ) -> "Allocation":
     """Play a rule against a table of losses, a round to a row and an expert to a column.
@@ -47,9 +56,17 @@ def allocate(
         delay: how many earlier blocks are still unseen when a block is played.
         awake: an array like `losses` of degrees in [0, 1], for experts that are half awake.
         experts: a dataframe's columns to use, or names for an array's.
+        time: a dataframe's column(s) that order the rounds, as for `combine`.
+        time_format: how times written as text are to be read, as for `strptime`.
         keep_weights: False saves the memory of the (rounds, experts) weights.
     """
-    source, names = _read(losses, experts)
+    table = None
+    if is_table(losses):
+        from hedgerow.tables.loss_tables import read_losses
+
+        table = read_losses(losses, experts, time, time_format)
+    source, names = (table.source, table.experts) if table else _read(losses, experts)
+    order = table.order if table else None
     played = as_rule(rule)
     if isinstance(played, Rule):
         played = played.tuned(source)
@@ -60,9 +77,10 @@ def allocate(
     loss, regret = np.empty(rounds), np.empty(rounds)
     weights = np.empty((rounds, len(names))) if keep_weights else None
     trace = np.empty((rounds, 3)) if played.exponential else None
+    schedule = delayed(rounds, whole("block", block, least=1), whole("delay", delay))
     try:
         bank.run(
-            delayed(rounds, whole("block", block, least=1), whole("delay", delay)),
+            schedule if order is None else schedule.through(order),
             source=source,
             degrees=as_degrees(awake, source),
             results=loss,
@@ -74,7 +92,8 @@ def allocate(
         values = source.take(slice(fault.row, fault.row + 1))[0]
         raise refusal(fault.kind, f"Row {fault.row + 1}", values, names, played, setup) from None
     if np.isnan(loss.min()):
-        regret = carried_forward(regret)
+        rows = slice(None) if order is None else order
+        regret[rows] = carried_forward(regret[rows])
         if trace is not None:
             trace[np.isnan(loss)] = np.nan
     return Allocation(
@@ -85,6 +104,7 @@ def allocate(
         trace=trace,
         loss=loss,
         source=source,
+        losses=table,
     )
 
 
@@ -95,6 +115,56 @@ class Allocation(Run):
     loss: Floats
     """Each round's mean loss under the weights; for a vote rule, 1 if the vote was wrong."""
     source: Source
+    losses: "LossTable | None"
+
+    @cached_property
+    def table(self) -> Any:
+        """A dataframe's times with each expert's weight, the loss and the regret; else None."""
+        if self.losses is None:
+            return None
+        columns = (
+            {} if self.weights is None else dict(zip(self.experts, self.weights.T, strict=True))
+        )
+        columns |= {f"{OUTPUT}-loss": self.loss, f"{OUTPUT}-regret": self.regret}
+        frame = self.losses.frame
+        return frame.extended(
+            columns, [name for name in frame.names if name not in {*columns, *self.experts}]
+        )
+
+    @cached_property
+    def latest_weights(self) -> Floats:
+        """The weights that the next round would be played with."""
+        weights, anything = np.empty((1, len(self.experts))), np.zeros((1, 1, len(self.experts)))
+        self.standing.bank.run(
+            Schedule.of(ISSUE, [0], [0]), source=Source(anything), weights=weights
+        )
+        return np.asarray(weights[0])
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The facts that `print(run)` words, as JSON data."""
+        regrets, best = self.regrets[0], None
+        if not np.isnan(regrets).all():
+            index = int(np.nanargmax(regrets))
+            total = np.nansum(self.source.column(0, index), dtype=np.float64)  # type: ignore[arg-type]
+            best = {"name": self.experts[index], "loss": total}
+        summary = {
+            "rule": repr(self.rule),
+            "rule_name": self.rule.name,
+            "rows": len(self.loss),
+            "columns": {"time": self.losses.time} if self.losses and self.losses.time else {},
+            "experts": self.experts,
+            "left_out": self.losses.left_out if self.losses else {},
+            "loss": np.nansum(self.loss),
+            "best_expert": best,
+            "weights": shares(self.experts, self.latest_weights),
+            "regret": np.nanmax(regrets) if best else None,
+            "bound": self.bound,
+        }
+        return as_json(summary)  # type: ignore[no-any-return]
+
+    def __str__(self) -> str:
+        return describe_allocation(self.summary)
 
 
 def _read(losses: Any, experts: Sequence[Any] | None) -> tuple[Source, tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""The errors that hedgerow raises on purpose."""
+"""The errors and warnings that hedgerow raises on purpose."""
 
 import difflib
 from collections.abc import Iterable
@@ -10,6 +10,10 @@ class HedgerowError(ValueError):
 
 class StateError(HedgerowError):
     """A saved state that is damaged, too new, in use, or contradicted by the settings."""
+
+
+class HedgerowWarning(UserWarning):
+    """Something was left out of a run that otherwise succeeded."""
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -6,11 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from hedgerow._arrays import Floats
-from hedgerow._engine.advice import Advice
 from hedgerow._engine.allocating import Allocating
 from hedgerow._engine.bank import Bank, Snapshot
 from hedgerow._engine.combining import Combining
-from hedgerow._engine.faults import LARGEST
 from hedgerow._engine.layout import Layout, Part, planned
 from hedgerow._engine.tally import Tally
 from hedgerow.errors import HedgerowError
@@ -21,16 +19,15 @@ from hedgerow.rules.base import Method, Rule, Setup
 def task_layout(rule: Method, setup: Setup) -> Part:
     """The task that combines forecasts under `setup.loss`, or without one allocates on losses."""
     rule.validate(setup)
-    floor, ceiling = setup.loss.domain if setup.loss else (-LARGEST, LARGEST)
     axes = {"experts": setup.experts, "components": setup.components}
-    advice, tally = Part(Advice, floor=floor, ceiling=ceiling), Part(Tally, discount=setup.discount)
+    advice, tally = setup.advice(), Part(Tally, discount=setup.discount)
     if setup.loss:
         return Part(
             Combining,
             axes=axes,
             advice=advice,
             tally=tally,
-            scoring=setup.loss.part(setup.levels, setup.classes > 0, setup.tie),
+            scoring=setup.scoring(),
             learner=rule.learner(setup),
             votes=setup.loss.on_votes,
             seed=-1 if setup.seed is None else setup.seed,

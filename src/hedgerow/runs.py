@@ -19,6 +19,9 @@ class Run:
     standing: Standing
     trace: Floats | None
 
+    def __repr__(self) -> str:
+        return str(self)
+
     @property
     def rule(self) -> Method:
         return self.standing.rule

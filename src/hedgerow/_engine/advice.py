@@ -2,12 +2,15 @@
 
 import math
 
-from hedgerow._engine.faults import BAD_VALUE
+from hedgerow._engine.faults import BAD_PROBABILITIES, BAD_VALUE
 from hedgerow._engine.lanes import is_number, max_of, maximum, min_of, minimum, sum_of, where
 from hedgerow._engine.loop import Call
 from hedgerow._engine.records import Record, issued, scratch, setting
 from hedgerow._engine.source import read_row
 from hedgerow._engine.vectors import Matrix, Vector, blocks
+
+# Class probabilities may be off by this much in total, as rounded ones are, and are rescaled.
+SUM_TOLERANCE = 0.05
 
 
 class Advice(Record):
@@ -15,6 +18,7 @@ class Advice(Record):
 
     floor: float = setting()
     ceiling: float = setting()
+    classes: bool = setting()
     values: Matrix = issued("components", "experts")
     """NaN for a sleeper, for a level that an expert lacks, and in the padding."""
     awake: Vector = issued()
@@ -49,6 +53,21 @@ class Advice(Record):
             if self.low[component] < self.floor or self.high[component] > self.ceiling:
                 return BAD_VALUE
         self.attendance = sum_of(attendance)
+        return self.rescale_classes() if self.classes else 0
+
+    def rescale_classes(self) -> int:
+        totals = self.degrees
+        for k in blocks(totals):
+            totals[k] = 0
+            for component in range(len(self.values)):
+                totals[k] += self.values[component][k]
+        for expert in range(len(totals)):
+            if self.awake[expert] and not abs(totals[expert] - 1) <= SUM_TOLERANCE:
+                return BAD_PROBABILITIES
+        for component in range(len(self.values)):
+            for k in blocks(totals):
+                self.values[component][k] /= totals[k]
+            self.measure(component)
         return 0
 
     def measure(self, component: int) -> None:

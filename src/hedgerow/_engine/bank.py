@@ -16,7 +16,6 @@ from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source, address_of
 from hedgerow._engine.workers import work_through
 
-KEPT_SCOPES = ("series", "pool", "position", "cell")
 # A call of the loop touches about this many numbers, a few hundredths of a second's work.
 _NUMBERS_PER_CALL = 50_000_000
 _NOTHING = np.empty((0, 0))
@@ -55,15 +54,14 @@ class Bank:
         twin.memory = {scope: memory.copy() for scope, memory in self.memory.items()}
         return twin
 
-    def select(self, **chosen: NDArray[np.integer]) -> "Bank":
-        """A copy with only the chosen rows of `series`, `pool` and `ticket`, in that order."""
-        twin = copy.copy(self)
-        owners = {"position": "pool", "cell": "series"}
-        twin.memory = {
-            scope: memory.take(chosen[owners.get(scope, scope)], axis=0)
-            for scope, memory in self.memory.items()
-        }
-        return twin
+    def rearrange(self, pool_of: Codes, series: Codes, pools: Codes) -> None:
+        """Make room for new series and pools; the old ones move to the places given."""
+        old, self.memory = self.memory, self.memory | dict.fromkeys(SCOPES[2:], _NOTHING)
+        self.pool_of = pool_of
+        self.grow(series=len(pool_of), pools=int(pool_of[-1]) + 1)
+        if len(series):
+            for scope, places in zip(SCOPES[2:], (series, pools, pools, series), strict=True):
+                self.memory[scope][places] = old[scope]
 
     def export(self) -> dict[str, Floats]:
         """Every lasting field by name, with one entry past each vector: a newcomer's state."""
@@ -109,11 +107,13 @@ class Bank:
         }
         addresses["event_codes"] = address_of(schedule.codes)
 
+        code = (schedule.tickets - 1) * 4 + BOTH
+
         def start_worker() -> Callable[[int, int], int]:
             scratch = self.scratch()
             call = self.call(scratch, **addresses)
             # The default argument keeps the scratch array alive.
-            return lambda first, last, _=scratch: loop(call, first, last, BOTH, 0, 0, 0.0)  # type: ignore[misc]
+            return lambda first, last, _=scratch: loop(call, first, last, code, 0, 0, 0.0)  # type: ignore[misc]
 
         stride = math.ceil(_NUMBERS_PER_CALL / (sum(self.layout.sizes.values()) + 100))
         work_through(schedule.cuts, start_worker, stride)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hedgerow._engine.advice import Advice
-from hedgerow._engine.faults import BAD_LOSS, BAD_OUTCOME, BAD_PROBABILITIES
+from hedgerow._engine.faults import BAD_LOSS, BAD_OUTCOME
 from hedgerow._engine.loop import Call, Task
 from hedgerow._engine.mixer import TIE, Mixer
 from hedgerow._engine.records import Record, issued, kept, part, scratch, setting
@@ -14,9 +14,6 @@ from hedgerow._engine.source import write_row
 from hedgerow._engine.steps import step
 from hedgerow._engine.tally import Tally
 from hedgerow._engine.vectors import Vector, blocks, float64s
-
-# Class probabilities may be off by this much in total, as rounded ones are, and are rescaled.
-SUM_TOLERANCE = 0.05
 
 
 class Learner(Record):
@@ -104,8 +101,6 @@ class Combining(Task):
     def issue(self, call: Call, row: int) -> int:
         advice, learner, final = self.advice, self.learner, self.final
         fault = advice.read(call, row)
-        if not fault and self.scoring.classes:
-            fault = self.rescale_classes()
         if fault:
             return fault
         for component in range(len(final)):
@@ -157,18 +152,3 @@ class Combining(Task):
             self.draws += 1
             wins = _uniform(self.seed, self.draws) < support
         self.final[0] = tie if wins else 1 - tie
-
-    def rescale_classes(self) -> int:
-        advice, totals = self.advice, self.losses
-        for k in blocks(totals):
-            totals[k] = 0
-            for component in range(len(advice.values)):
-                totals[k] += advice.values[component][k]
-        for expert in range(len(totals)):
-            if advice.awake[expert] and not abs(totals[expert] - 1) <= SUM_TOLERANCE:
-                return BAD_PROBABILITIES
-        for component in range(len(advice.values)):
-            for k in blocks(totals):
-                advice.values[component][k] /= totals[k]
-            advice.measure(component)
-        return 0

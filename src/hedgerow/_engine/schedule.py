@@ -1,13 +1,13 @@
 """The order in which rows are issued and settled, and the ticket that each one holds meanwhile."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from hedgerow._arrays import Codes, Ticks
 from hedgerow._engine.compiler import kernel
-from hedgerow._engine.loop import ISSUE, SETTLE
+from hedgerow._engine.loop import BOTH, ISSUE, SETTLE
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Schedule:
     """Events in order. Those between two `cuts` touch no other's learners or tickets."""
 
     rows: Codes | None
-    """Each event's row; None when event i issues row i and settles it at once."""
+    """Each event's row; None if event i issues and settles row i, on the last ticket."""
     codes: Codes | None
     """Each event's ticket times 4, plus its action."""
     cuts: list[int]
@@ -23,8 +23,14 @@ class Schedule:
     """How many tickets must exist."""
 
     @classmethod
-    def immediate(cls, count: int) -> "Schedule":
-        return cls(None, None, [0, count], 1)
+    def immediate(cls, count: int, in_use: int = 0) -> "Schedule":
+        return cls(None, None, [0, count], in_use + 1)
+
+    def through(self, order: Ticks) -> "Schedule":
+        """The same events, with row i standing for `order[i]`."""
+        if self.rows is None:
+            return Schedule.of(BOTH, order, np.zeros(len(order)))
+        return replace(self, rows=order[self.rows[: self.cuts[-1]]].astype(np.int32))
 
     @classmethod
     def of(cls, action: int, rows: Any, tickets: Any) -> "Schedule":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._arrays import Floats
+from hedgerow._arrays import Flags, Floats
 from hedgerow._engine.lanes import WIDTH
 from hedgerow._engine.steps import step
 from hedgerow._engine.vectors import Vector, blocks, float32s, float64s, int32s, int64s, view
@@ -78,6 +78,18 @@ class Source:
                 if column is not None:
                     taken[component, expert] = column[rows]
         return taken.transpose(2, 0, 1)
+
+    def has_values(self) -> Flags:
+        """For each row, whether any cell is not empty. It stops as soon as it knows."""
+        found, empty = np.zeros(self.rows, bool), None
+        for component, expert in np.ndindex(self.components, self.experts):
+            if (column := self.column(component, expert)) is not None:
+                rows = slice(None) if empty is None else empty
+                found[rows] = ~np.isnan(column[rows])
+                empty = np.flatnonzero(~found) if empty is None else empty[~found[empty]]
+                if not len(empty):
+                    break
+        return found
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in another process.

@@ -6,8 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hedgerow._arrays import Flags, Floats
+from hedgerow._engine.advice import Advice
 from hedgerow._engine.bank import Snapshot
 from hedgerow._engine.combining import SingleRule
+from hedgerow._engine.faults import LARGEST
 from hedgerow._engine.layout import Part
 from hedgerow._engine.mixer import Mixer, Round, RuleState
 from hedgerow._engine.records import fields_of
@@ -45,6 +47,14 @@ class Setup:
         """The prior, summing to 1."""
         prior = np.ones(self.experts) if self.prior is None else np.array(self.prior)
         return prior / float(prior.sum())
+
+    def advice(self) -> Part:
+        floor, ceiling = self.loss.domain if self.loss else (-LARGEST, LARGEST)
+        return Part(Advice, floor=floor, ceiling=ceiling, classes=self.classes > 0)
+
+    def scoring(self) -> Part:
+        assert self.loss is not None
+        return self.loss.part(self.levels, self.classes > 0, self.tie)
 
 
 class _RecipeClass(type):

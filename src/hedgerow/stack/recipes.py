@@ -21,6 +21,9 @@ from hedgerow.stack.residuals import SIGNALS, Residuals, Trend
 from hedgerow.stack.rounds import check_rule, rounds
 
 
+OVERSHOOT = [2.0]
+
+
 @dataclass(frozen=True, kw_only=True)
 class WarmAdaHedge(AdaHedge):
     """AdaHedge whose summed gap starts at `start`, so that it does not leap at its first leader.
@@ -92,7 +95,7 @@ class Stack(Method):
 
     def learner(self, setup: Setup) -> Part:
         loss = setup.loss or BaseLoss("square")
-        corrected = setup.components == 1 and not (self.convex or loss.on_votes)
+        corrected = not (self.convex or setup.classes or loss.on_votes)
         blends = [self._blend(setup, [member.prior for member in self.members], self.scope)]
         if corrected and self.corrections:
             priors = [1.0, *(correction.prior for correction in self.corrections)]
@@ -125,18 +128,18 @@ class Stack(Method):
     def _residuals(self, setup: Setup, loss: BaseLoss) -> Part:
         return Part(
             Residuals,
-            axes={"components": 1},
             series=Part(Trend, quick_rate=1.0, slow_rate=0.1),
             cell=Part(Trend, scope="cell", quick_rate=0.3, slow_rate=0.03),
             options=_options(1 + len(self.corrections)),
             # The log loss's slope is unbounded, and its Newton step is the error.
             by_slope=loss.has_gradient and loss.kind != LOG,
+            overshoot=OVERSHOOT[0],
             margin=1 / 8 if loss.on_probabilities or loss.kind == CUSTOM else 0.0,
         )
 
 
 def _options(count: int) -> Part:
-    return Part(Advice, axes={"experts": count}, floor=-math.inf, ceiling=math.inf)
+    return Part(Advice, axes={"experts": count}, floor=-math.inf, ceiling=math.inf, classes=False)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

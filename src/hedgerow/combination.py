@@ -1,0 +1,136 @@
+"""Forecasts and outcomes in, one forecast out, for a whole table."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from hedgerow._atomic import PathLike
+from hedgerow._specs import whole
+from hedgerow.catalogue import RuleLike
+from hedgerow.combiner import Combiner
+from hedgerow.errors import HedgerowError
+from hedgerow.inputs import as_degrees, is_table
+from hedgerow.job.advance import Advance, advance
+from hedgerow.job.arrays import batch_from_arrays
+from hedgerow.job.job import Job
+from hedgerow.job.settings import read_settings
+from hedgerow.job.storage import load_job
+from hedgerow.losses import BaseLoss
+from hedgerow.result import Result
+
+Names = str | Sequence[str]
+Length = int | str | timedelta
+
+
+def combine(
+    forecasts: Any,
+    y: Any = None,
+    *,
+    rule: RuleLike | None = None,
+    loss: str | BaseLoss | None = None,
+    experts: Sequence[Any] | None = None,
+    time: Names | None = None,
+    series: Names | None = None,
+    pool: Names | None = None,
+    issued: str | None = None,
+    known: Length | None = None,
+    block: Length | None = None,
+    delay: Length | None = None,
+    resume: PathLike | Result | Combiner | None = None,
+    window: Length | None = None,
+    reissue: bool = False,
+    prior: Sequence[float] | Mapping[str, float] | None = None,
+    discount: float | None = None,
+    gradient: bool | None = None,
+    seed: int | None = None,
+    level: float | Sequence[float] | None = None,
+    quantiles: Sequence[float] | None = None,
+    classes: Sequence[Any] | None = None,
+    truth: Any = None,
+    awake: Any = None,
+    time_format: str | None = None,
+    keep_weights: bool = True,
+    threads: int | None = None,
+) -> Result:
+    """Combine experts' forecasts into one, using only the outcomes known when each was issued.
+
+    A setting left as None takes its saved value on a resume, and otherwise the default below.
+
+    Args:
+        forecasts: a pandas, polars or Arrow table, or an array (rows, experts) or (rows, experts,
+            levels or classes). An empty cell is an expert asleep.
+        y: the outcomes, or the name of their column ("y"). An empty one is not yet known.
+        rule: a rule or its name; by default `Auto()`.
+        loss: "square" (default), "absolute", "percentage", "pinball:quantile=0.9", "log", "brier",
+            "zero_one", or a `Loss`.
+        experts: the experts' columns (by default all other numeric ones), or names for an array's.
+        time: the column(s) of the time that a row forecasts ("time", "ds", or the one with dates).
+        series: the column(s) that tell series apart ("series" or "unique_id").
+        pool: the column(s) that group series for `Auto` to learn across; by default one pool.
+        issued: the column of each row's issue time ("cutoff").
+        known: when an outcome becomes known: a column, or a duration after its time.
+        block: how many steps, or what duration such as "1d", are issued together (1).
+        delay: how many earlier blocks, or what duration, are still unsettled then (0).
+        resume: a state file, `Result` or `Combiner` to go on from. It is left unchanged.
+        window: how many steps, or what duration, the state remembers.
+        reissue: combine a changed row again, if its outcome is still to come.
+        prior: positive starting weights, in order or by name.
+        discount: in (0, 1]; what the rule keeps of its past after each round (1).
+        gradient: whether to learn from the loss's gradient, and so compete with the best mix.
+        seed: draw votes from the weights, instead of taking their majority.
+        level: percentages such as [80, 95], for intervals around a point forecast.
+        quantiles: the levels along an array's last axis.
+        classes: the labels along an array's last axis (0, 1, ...).
+        truth: a second table that holds the outcomes.
+        awake: an array (rows, experts) of degrees in [0, 1], for experts that are half awake.
+        time_format: how times written as text are to be read, as for `strptime`.
+        keep_weights: False saves the memory of the (rows, experts) weights.
+        threads: how many to use; by default one for each processor, on large inputs.
+    """
+    named = isinstance(y, str)
+    given = read_settings(
+        {
+            "rule": rule, "loss": loss, "gradient": gradient, "discount": discount, "seed": seed,
+            "level": level, "quantiles": quantiles, "classes": classes,
+            "block": block, "delay": delay, "window": window,
+            "target": y if named else None, "time": time, "series": series, "pool": pool,
+            "issued": issued, "known" if isinstance(known, str) else "lag": known,
+        }
+    )  # fmt: skip
+    saved = None if resume is None else _saved_job(resume, loss)
+    options: dict[str, Any] = {"keep_weights": keep_weights, "reissue": reissue}
+    options["threads"] = None if threads is None else whole("threads", threads, least=1)
+    if not is_table(forecasts) and not isinstance(forecasts, str | os.PathLike):
+        if truth is not None:
+            raise HedgerowError("truth is matched by columns, so the forecasts must be a table.")
+        job, batch = batch_from_arrays(forecasts, y, saved, given, experts, prior)
+        batch.degrees = as_degrees(awake, batch.source)
+        return _result(advance(job, batch, **options))
+
+    from hedgerow.tables.combining import Request, combine_table
+
+    request = Request(None if named else y, saved, given, experts, prior, truth, awake, time_format)
+    run, frame, render = combine_table(forecasts, request, options)
+    return _result(run, frame=frame, render=render)
+
+
+def _saved_job(resume: PathLike | Result | Combiner, loss: str | BaseLoss | None) -> Job:
+    if isinstance(resume, Result | Combiner):
+        return resume.job.copy()
+    if not isinstance(resume, str | os.PathLike):
+        raise HedgerowError(f"resume takes a path, a Result or a Combiner, not {resume!r}.")
+    return load_job(resume, loss)
+
+
+def _result(run: Advance, **table: Any) -> Result:
+    count = run.batch.source.rows
+    return Result(
+        experts=run.job.experts,
+        weights=run.outputs.get("weights"),
+        regret=run.regret[:count],
+        trace=None if run.trace is None else run.trace[:count],
+        standing=run.job.standing(run.final),
+        run=run,
+        **table,
+    )

@@ -1,0 +1,369 @@
+"""Forecasts and outcomes in, one forecast out, one round at a time."""
+
+import math
+import struct
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from hedgerow._arrays import Floats
+from hedgerow._atomic import PathLike
+from hedgerow._engine.faults import BAD_OUTCOME
+from hedgerow._engine.loop import ISSUE, SETTLE
+from hedgerow._specs import whole
+from hedgerow.catalogue import RuleLike
+from hedgerow.errors import HedgerowError, listing
+from hedgerow.inputs import as_array, as_numbers, by_expert, expert_names
+from hedgerow.job.arrays import shaped
+from hedgerow.job.job import MOST_POSITIONS, Job, band_quantiles
+from hedgerow.job.live import LiveJob
+from hedgerow.job.opening import code_outcomes, open_job
+from hedgerow.job.settings import read_settings
+from hedgerow.job.storage import load_job, save_job
+from hedgerow.labels import code_votes, vote_labels
+from hedgerow.losses import BaseLoss
+from hedgerow.naming import band_name
+from hedgerow.refusals import bad_outcome, refusal
+from hedgerow.rules.base import Method
+
+_NAN = math.nan
+_FLOAT = np.dtype(np.float64)
+
+
+class Combiner:
+    """A combination that works as data arrives: `predict`, then `update` with the outcome.
+
+    Several forecasts may be open at once, for any number of series, if each has a `key`. A call
+    that is refused changes nothing. The settings are those of `combine`; with `block=B`, a series'
+    forecasts take the positions 0 to B - 1 in turn.
+    """
+
+    def __init__(
+        self,
+        rule: RuleLike | None = None,
+        experts: int | Sequence[Any] | None = None,
+        *,
+        loss: str | BaseLoss | None = None,
+        prior: Sequence[float] | Mapping[str, float] | None = None,
+        discount: float | None = None,
+        gradient: bool | None = None,
+        seed: int | None = None,
+        level: float | Sequence[float] | None = None,
+        quantiles: Sequence[float] | None = None,
+        classes: Sequence[Any] | None = None,
+        block: int | None = None,
+        window: int | None = None,
+    ) -> None:
+        given = read_settings(
+            {
+                "rule": rule, "loss": loss, "gradient": gradient, "discount": discount,
+                "seed": seed, "level": level, "quantiles": quantiles, "classes": classes,
+                "block": block, "window": window,
+            }
+        )  # fmt: skip
+        job = open_job(None, given)
+        if experts is None and prior is not None:
+            experts = list(prior) if isinstance(prior, Mapping) else len(prior)
+        if experts is not None:
+            job.admit(expert_names(experts), prior)
+        self._take_up(job)
+
+    @classmethod
+    def resuming(cls, job: Job) -> "Combiner":
+        combiner = cls.__new__(cls)
+        combiner._take_up(job)
+        return combiner
+
+    def _take_up(self, job: Job) -> None:
+        self._live, settings = LiveJob(job), job.settings
+        self._is_plain = not (settings.quantiles or settings.classes or settings.loss.on_votes)
+        self._block = settings.block if isinstance(settings.block, int) else 1
+        # The quick ways to load a row. They stay shut until a slow load has checked the experts.
+        self._shape: tuple[int, ...] | None = None
+        self._count = -1
+        self._pick: Callable[[Any], Any] = tuple
+        self._pack: Callable[..., None] = struct.Struct("").pack_into
+
+    def predict(
+        self,
+        forecasts: Any,
+        *,
+        series: Hashable = None,
+        key: Hashable = None,
+        position: int | None = None,
+    ) -> Any:
+        """Combine one forecast from each expert, and keep it open until its outcome comes.
+
+        Args:
+            forecasts: a dict by name, or an array in the order of `experts`. An expert that is left
+                out, or NaN, is asleep. A new name joins.
+            series: which series this is; `(pool, series)` the first time, if the job has pools.
+            key: names the forecast for `update`. An open key returns the forecast it was given.
+            position: its place in the block, or among the horizons, if the job has those.
+
+        Returns:
+            A float, NaN if nobody is awake; or a label for votes, an array for levels or classes.
+        """
+        live, kind = self._live, type(forecasts)
+        try:
+            if kind is np.ndarray and forecasts.shape == self._shape and forecasts.dtype is _FLOAT:
+                live.row[:] = forecasts
+            elif kind is dict and len(forecasts) == self._count:
+                self._pack(live.buffer, 0, *self._pick(forecasts))
+            elif kind is list and self._count > 0:
+                self._pack(live.buffer, 0, *forecasts)
+            else:
+                raise TypeError
+        except (KeyError, TypeError, struct.error):
+            return self._predict_slowly(forecasts, series, key, position)
+        return self._issue(series, key, position)
+
+    def _issue(self, series: Hashable, key: Hashable, position: int | None) -> Any:
+        live = self._live
+        index = live.indexes.get(series)
+        if index is None:
+            index = live.index_of(series, join=True)
+        waiting, count = live.waiting[index], live.counted[index]
+        if key is None:
+            key = count
+            while key in waiting:
+                key += 1
+        elif key in waiting or live.earlier:
+            held = waiting.get(key) or live.earlier_ticket(index, key)
+            if held is not None:
+                return self._shown(live.forecast_on(held[0]))
+        if position is None:
+            position = count % self._block if self._block > 1 else 0
+        elif whole("position", position) and not live.job.setup.blocked:
+            raise HedgerowError("position needs a job with blocks: pass block= when creating it.")
+        if position >= live.positions or not live.free:
+            position = min(position, MOST_POSITIONS - 1)
+            live.make_room(position)
+        code = live.free[-1] * 4 + ISSUE
+        status = live.loop(live.call, 0, 1, code, index, position, _NAN)
+        if status:
+            raise self._refusal(status, series, live.values)
+        for desk in live.others:
+            desk.loop(desk.call, 0, 1, code, index, position, _NAN)
+        waiting[key], live.counted[index] = (live.free.pop(), position), count + 1
+        if len(waiting) > live.window:
+            live.free.append(waiting.pop(next(iter(waiting)))[0])
+        return live.result[0] if self._is_plain else self._shown(live.desk.results)
+
+    def update(self, outcome: Any, *, series: Hashable = None, key: Hashable = None) -> None:
+        """Learn from the outcome of an open forecast. `key` is needed if several are open.
+
+        A forecast that came from a table has its time as its key. An empty outcome teaches nothing:
+        it leaves a forecast with a key open, and drops one without.
+        """
+        live = self._live
+        index = live.indexes.get(series)
+        if index is None:
+            index = live.index_of(series, key=key)
+        waiting, keyed = live.waiting[index], key is not None
+        if not keyed and len(waiting) == 1:
+            (key,) = waiting
+        if type(outcome) is not float or not self._is_plain:
+            labels, outcome = self._code(outcome)
+            if labels != live.job.labels:
+                return self._trying(
+                    labels, [], lambda twin: twin._settle(outcome, series, key, keyed)
+                )
+        held = waiting.get(key)
+        if held is None or outcome != outcome or live.others:
+            return self._settle(outcome, series, key, keyed)
+        status = live.loop(live.call, 0, 1, held[0] * 4 + SETTLE, index, held[1], outcome)
+        if status:
+            raise self._refusal(status, series, live.values_on(held[0]), outcome)
+        live.free.append(waiting.pop(key)[0])
+        return None
+
+    def _settle(self, outcome: float, series: Hashable, key: Hashable, keyed: bool) -> None:
+        live = self._live
+        index = live.index_of(series, key=key)
+        key, tickets = self._find(index, series, key)
+        if math.isnan(outcome) and keyed:
+            return
+        for ticket, position in tickets:
+            if status := live.settle(ticket, index, position, outcome):
+                raise self._refusal(status, series, live.values_on(ticket), outcome)
+        live.close(index, key, outcome)
+
+    def discard(self, key: Hashable = None, *, series: Hashable = None) -> None:
+        """Drop an open forecast whose outcome will never come."""
+        index = self._live.index_of(series, key=key)
+        self._live.close(index, self._find(index, series, key)[0], _NAN)
+
+    def peek(self, forecasts: Any, *, series: Hashable = None, position: int | None = None) -> Any:
+        """What `predict` would return, without opening a forecast or changing anything."""
+        values, newcomers, labels = self._read(forecasts)
+        live = self._live
+        if newcomers or labels != live.job.labels or not live.knows(series):
+            return Combiner.resuming(self.job).predict(forecasts, series=series, position=position)
+        live.connect()
+        live.values[:] = values
+        with live.rehearsing(live.index_of(series)):
+            return self._issue(series, None, position)
+
+    def weights_for(self, forecasts: Any = None, *, series: Hashable = None) -> Floats:
+        """The weights that `predict` would give these forecasts, or ones that all agree."""
+        job = self._live.job
+        if not job.experts:
+            return np.empty(0)
+        if forecasts is None:
+            width = job.widths()["forecast"]
+            agreed = np.full((len(job.experts), width), 1 / width)
+            voting = job.settings.loss.on_votes and job.labels
+            forecasts = job.labels[:1] * len(job.experts) if voting else agreed
+        trial = (
+            self
+            if self._live.knows(series) and not self._changes(forecasts)
+            else Combiner.resuming(self.job)
+        )
+        if trial is self:
+            self.peek(forecasts, series=series)
+        else:
+            trial.predict(forecasts, series=series)
+        return trial._live.desk.weights.copy()
+
+    @property
+    def weights(self) -> Floats:
+        """Who holds the weight now, in the order of `experts`, for a job with one series."""
+        return self.weights_for()
+
+    @property
+    def intervals(self) -> dict[str, float]:
+        """The ends of the last prediction's intervals, named like a table's columns."""
+        names = map(band_name, band_quantiles(self._live.job.settings.level))
+        return dict(zip(names, self._live.intervals(), strict=False))
+
+    @property
+    def rule(self) -> Method:
+        return self._live.job.settings.rule
+
+    @property
+    def experts(self) -> list[str]:
+        return list(self._live.job.experts)
+
+    @property
+    def regret(self) -> float:
+        """The total loss so far less the best expert's; the largest if there are several series."""
+        regrets = self._live.standing().regrets if self._live.job.experts else np.empty(0)
+        return float(np.nanmax(regrets)) if not np.isnan(regrets).all() else 0.0
+
+    @property
+    def bound(self) -> float | None:
+        """What `regret` provably cannot exceed, or None without a proof."""
+        return self._live.standing().bound if self._live.job.experts else None
+
+    def open_keys(self, series: Hashable = None) -> list[Hashable]:
+        """The keys of the series' forecasts that await an outcome. Unnamed ones count from 0."""
+        return self._live.open_keys(self._live.index_of(series)) if self._live.knows(series) else []
+
+    @property
+    def job(self) -> Job:
+        """A copy of what `save` writes."""
+        return self._live.snapshot()
+
+    def save(self, path: PathLike) -> None:
+        """Write the state from which `load(path)` or `combine(resume=path)` goes on."""
+        job = self.job
+        save_job(job, path)
+        self._live.job.origin = job.origin
+
+    def _read(self, forecasts: Any) -> tuple[Floats, list[str], list[Any]]:
+        """A row as (components, experts), any new experts, and the labels with any new one."""
+        job, labels = self._live.job, list(self._live.job.labels)
+        cells, newcomers = by_expert(forecasts, job.experts, "the forecasts")
+        names, width = job.experts + newcomers, job.widths()["forecast"]
+        if not names or cells.shape[1:] not in ((width,), () if width == 1 else (width,)):
+            shaped({}, cells.shape[1:] if width == 1 else ())
+            raise HedgerowError(f"Expected {width} value(s) from each of one or more experts.")
+        if job.settings.loss.on_votes:
+            cells = code_votes(cells, labels, lambda at: f"Column {names[at[0]]!r}")
+        return as_numbers(cells, "the forecasts", names).reshape(-1, width).T, newcomers, labels
+
+    def _changes(self, forecasts: Any) -> bool:
+        _, newcomers, labels = self._read(forecasts)
+        return bool(newcomers) or labels != self._live.job.labels
+
+    def _predict_slowly(
+        self, forecasts: Any, series: Hashable, key: Hashable, position: Any
+    ) -> Any:
+        values, newcomers, labels = self._read(forecasts)
+        live = self._live
+        if newcomers or labels != live.job.labels:
+            arguments = forecasts, series, key, position
+            return self._trying(labels, newcomers, lambda twin: twin._predict_slowly(*arguments))
+        live.connect()
+        live.values[:] = values
+        experts = live.job.experts
+        if self._is_plain and self._count < 0:
+            self._shape, self._count = (len(experts),), len(experts)
+            self._pack = struct.Struct(f"{len(experts)}d").pack_into
+        if self._is_plain:
+            given = {str(name): name for name in forecasts} if type(forecasts) is dict else {}
+            self._pick = itemgetter(*map(given.get, experts, experts))
+        return self._issue(series, key, position)
+
+    def _trying(
+        self, labels: list[Any], newcomers: list[str], act: Callable[["Combiner"], Any]
+    ) -> Any:
+        """Act on a copy that has these labels and experts, and become it only if that succeeds."""
+        job = self.job
+        job.labels = labels
+        job.admit(newcomers)
+        twin = Combiner.resuming(job)
+        outcome = act(twin)
+        vars(self).update(vars(twin))
+        return outcome
+
+    def _code(self, outcome: Any) -> tuple[list[Any], float]:
+        job = self._live.job
+        if self._is_plain and isinstance(outcome, float | int):
+            return job.labels, float(outcome)
+        cell, trial = as_array(outcome, "the outcome"), Job(job.settings, labels=list(job.labels))
+        if cell.size != 1:
+            raise HedgerowError(f"update takes one outcome, not the shape {cell.shape}.")
+        return trial.labels, code_outcomes(trial, cell.reshape(1), lambda _: "The outcome").item()
+
+    def _shown(self, values: Floats) -> Any:
+        job = self._live.job
+        if job.settings.loss.on_votes:
+            return vote_labels(values, job.labels).item()
+        return values.item() if self._is_plain else values.copy()
+
+    def _find(
+        self, index: int, series: Hashable, key: Hashable
+    ) -> tuple[Hashable, list[tuple[int, int]]]:
+        found = self._live.find(index, key)
+        if found is None:
+            keys, whose = self._live.open_keys(index), "" if series is None else f" of {series!r}"
+            if key is None and keys:
+                raise HedgerowError(
+                    f"Several forecasts{whose} are open: pass key=, one of {listing(keys)}."
+                )
+            named = "" if key is None else f" with the key {key!r}"
+            raise HedgerowError(f"No forecast{whose}{named} is open. Call predict before update.")
+        return found
+
+    def _refusal(
+        self, kind: int, series: Hashable, values: Floats, outcome: float = 0
+    ) -> HedgerowError:
+        job, place = self._live.job, "This round" if series is None else f"Series {series!r}"
+        if kind == BAD_OUTCOME:
+            return bad_outcome(place, job.settings.target, outcome, job.settings.loss)
+        return refusal(kind, place, values, job.experts, job.settings.rule, job.setup)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Combiner.resuming, (self.job,)
+
+    def __repr__(self) -> str:
+        return f"Combiner({self.rule.name}, {len(self.experts)} experts)"
+
+
+def load(path: PathLike, loss: BaseLoss | None = None) -> Combiner:
+    """Go on, round by round, from a saved state. A job on your own `Loss` needs it again."""
+    return Combiner.resuming(load_job(path, loss))

@@ -1,0 +1,211 @@
+"""A job: its experts and series, the banks of what it has learned, and its ledger of rows."""
+
+import copy
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow._arrays import Codes, Ticks
+from hedgerow._engine.bank import Bank
+from hedgerow._engine.layout import Layout
+from hedgerow.errors import StateError
+from hedgerow.inputs import as_prior
+from hedgerow.job.settings import Settings
+from hedgerow.learners import Standing, moved, task_layout, with_newcomers
+from hedgerow.losses import as_loss
+from hedgerow.rules.base import Setup
+
+Columns = dict[str, NDArray[Any]]
+NEVER = np.iinfo(np.int64).min
+# Later positions of a block share the last one's learners: a week of half-hours has its own.
+MOST_POSITIONS = 336
+
+
+def band_quantiles(levels: Sequence[float]) -> tuple[float, ...]:
+    """The ends of central intervals at these percentages, in ascending order."""
+    return tuple(sorted((100 + side * level) / 200 for level in levels for side in (-1, 1)))
+
+
+@dataclass(eq=False)
+class Job:
+    """Everything that a state file holds.
+
+    `banks` has a learner for each output, and they share their numbering of series and tickets:
+    "forecast", then "bands" for the experts' own intervals or "intervals" for conformal ones.
+
+    `ledger` has a column for each fact about the rows that are remembered (see docs/state.md).
+    """
+
+    settings: Settings
+    experts: list[str] = field(default_factory=list)
+    prior: tuple[float, ...] | None = None
+    ignored: list[str] = field(default_factory=list)
+    """Columns that are known not to be in use, retired experts among them."""
+    labels: list[Any] = field(default_factory=list)
+    """The votes seen so far: the first is coded 1, the second 0."""
+    lapsed: bool = False
+    clock: str | None = None
+    """The kind of times that its rows have, "count" for none; None before any row."""
+    time_format: str | None = None
+    banks: dict[str, Bank] = field(default_factory=dict)
+    series: list[str] = field(default_factory=list)
+    pools: list[str] = field(default_factory=list)
+    pool_of: Codes = field(default_factory=lambda: np.empty(0, np.int32))
+    counted: Ticks = field(default_factory=lambda: np.empty(0, np.int64))
+    """By series: how many rows have come without a time, singly or in a table."""
+    forgotten: Ticks = field(default_factory=lambda: np.empty(0, np.int64))
+    """By pool: how many steps have left the ledger."""
+    oldest: Ticks = field(default_factory=lambda: np.empty(0, np.int64))
+    """By pool: the time before which rows are too old."""
+    ledger: Columns = field(default_factory=dict)
+    waiting: dict[int, dict[Hashable, tuple[int, int]]] = field(default_factory=dict)
+    """The ticket and position of each forecast that was issued singly, by series and key."""
+    origin: tuple[Path, bytes] | None = None
+    """The file that the job was read from or last saved to, and its checksum then."""
+
+    @property
+    def setup(self) -> Setup:
+        settings, labels = self.settings, self.labels
+        return Setup(
+            experts=len(self.experts),
+            prior=self.prior,
+            discount=settings.discount,
+            loss=settings.loss,
+            gradient=settings.gradient,
+            levels=settings.quantiles,
+            classes=len(settings.classes),
+            blocked=settings.block != 1 or settings.issued is not None,
+            seed=settings.seed,
+            tie=0 if len(labels) == 2 and labels[1] > labels[0] else 1,
+        )
+
+    @property
+    def band_setup(self) -> Setup:
+        rule, levels = self.settings.rule, band_quantiles(self.settings.bands)
+        gradient = self.settings.gradient and rule.takes("gradient")
+        return replace(self.setup, loss=as_loss("pinball"), levels=levels, gradient=gradient)
+
+    def layouts(self) -> dict[str, Layout]:
+        settings, setup = self.settings, self.setup
+        layouts = {"forecast": task_layout(settings.rule, setup)}
+        if settings.bands:
+            layouts["bands"] = task_layout(settings.rule, self.band_setup)
+        if settings.level:
+            from hedgerow.intervals import interval_layout
+
+            layouts["intervals"] = interval_layout(settings.level, setup)
+        return layouts
+
+    def widths(self) -> dict[str, int]:
+        """How many numbers each bank gives for a row."""
+        settings = self.settings
+        widths = {"bands": 2 * len(settings.bands), "intervals": 2 * len(settings.level)}
+        components = len(settings.quantiles) or len(settings.classes) or 1
+        return {"forecast": components} | {name: size for name, size in widths.items() if size}
+
+    @property
+    def tickets(self) -> int:
+        return len(self.banks["forecast"].memory["ticket"])
+
+    def standing(self, bank: Bank) -> Standing:
+        return Standing(bank, self.settings.rule, self.setup, self.lapsed)
+
+    def copy(self) -> "Job":
+        """A job that can move on alone. What it shares is replaced, never changed."""
+        twin = copy.copy(self)
+        twin.banks = {name: bank.copy() for name, bank in self.banks.items()}
+        twin.waiting = {series: dict(keys) for series, keys in self.waiting.items()}
+        twin.counted, twin.labels = self.counted.copy(), list(self.labels)
+        return twin
+
+    def admit(self, names: Sequence[str], prior: Any = None) -> None:
+        """Take in the experts that are new, and follow any change of `labels`."""
+        known = set(self.experts)
+        newcomers = [name for name in names if name not in known]
+        experts, wanted = self.experts + newcomers, None
+        if prior is not None:
+            wanted = as_prior(prior, experts)
+        if self.experts and wanted:
+            old = np.array(wanted[: len(known)])
+            if not np.allclose(old / old.sum(), self.setup.weights, rtol=1e-12, atol=0):
+                raise StateError("The state was saved with another prior. Leave prior out.")
+        if self.experts and newcomers:
+            rule = self.settings.rule
+            self.prior = with_newcomers(rule, self.setup, len(newcomers)).prior
+            self.lapsed = self.lapsed or (self.tickets > 0 and not rule.admits_newcomers)
+            self.ledger = self.ledger | {
+                name: _widened(self.ledger[name], len(newcomers), filler)
+                for name, filler in [("values", np.nan), ("weights", 0.0)]
+                if name in self.ledger
+            }
+        self.experts, self.prior = experts, wanted or self.prior
+        for name, layout in self.layouts().items():
+            if name not in self.banks:
+                self.banks[name] = Bank(layout)
+            elif self.banks[name].layout is not layout:
+                self.banks[name] = moved(self.banks[name], layout)
+
+    def enrol(self, names: Sequence[str], pools: Sequence[str]) -> Codes:
+        """The index of each series, new ones included.
+
+        Series are kept sorted by pool and name, so that the order in which pooled sums are added
+        up depends neither on the order of rows nor on when a series joined.
+        """
+        given = list(zip(pools, names, strict=True))
+        old = list(
+            zip(map(self.pools.__getitem__, self.pool_of.tolist()), self.series, strict=True)
+        )
+        if given == old == sorted(old):
+            return np.arange(len(old), dtype=np.int32)
+        everyone = sorted({*old, *given}) if old else sorted(given)
+        index = {key: place for place, key in enumerate(everyone)}
+        if everyone != old:
+            self._renumber(everyone, np.array([index[key] for key in old], np.int32))
+        return np.array([index[key] for key in given], np.int32)
+
+    def _renumber(self, everyone: list[tuple[str, str]], places: Codes) -> None:
+        index = {
+            pool: place for place, pool in enumerate(dict.fromkeys(key[0] for key in everyone))
+        }
+        pool_places = np.array([index[pool] for pool in self.pools], np.int32)
+        self.series, self.pools = [key[1] for key in everyone], list(index)
+        self.pool_of = np.array([index[key[0]] for key in everyone], np.int32)
+        self.counted = _scattered(self.counted, places, len(everyone), 0)
+        self.forgotten = _scattered(self.forgotten, pool_places, len(index), 0)
+        self.oldest = _scattered(self.oldest, pool_places, len(index), NEVER)
+        self.waiting = {int(places[series]): keys for series, keys in self.waiting.items()}
+        if self.ledger:
+            self.ledger = self.ledger | {"series": places[self.ledger["series"]]}
+        for bank in self.banks.values():
+            bank.rearrange(self.pool_of, places, pool_places)
+
+    def keep_tickets(self) -> None:
+        """Drop the tickets that no forecast holds, so that their number does not grow."""
+        held = self.ledger.get("ticket", np.empty(0, np.int32))
+        live = [ticket for keys in self.waiting.values() for ticket, _ in keys.values()]
+        kept = np.concatenate([held[held >= 0], np.array(live, np.int32)])
+        places = np.full(self.tickets + 1, -1, np.int32)
+        places[kept] = np.arange(len(kept))
+        if self.ledger:
+            self.ledger = self.ledger | {"ticket": places[held]}
+        self.waiting = {
+            series: {key: (int(places[ticket]), at) for key, (ticket, at) in keys.items()}
+            for series, keys in self.waiting.items()
+            if keys
+        }
+        for bank in self.banks.values():
+            bank.memory["ticket"] = bank.memory["ticket"][kept]
+
+
+def _widened(values: NDArray[Any], count: int, filler: float) -> NDArray[Any]:
+    return np.concatenate([values, np.full((*values.shape[:-1], count), filler)], axis=-1)
+
+
+def _scattered(values: Ticks, places: Codes, size: int, filler: int) -> Ticks:
+    scattered = np.full(size, filler, np.int64)
+    scattered[places] = values
+    return scattered

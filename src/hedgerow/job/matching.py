@@ -1,0 +1,139 @@
+"""Set a batch beside the ledger: which rows are new, which repeat, and which outcome stands.
+
+Rows are numbered with the batch's first, then the ledger's. A row is identified by its series,
+its time and its issue time.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hedgerow._arrays import Codes, Flags, Floats, Ticks
+from hedgerow._engine.schedule import sort_by
+from hedgerow.errors import HedgerowError
+from hedgerow.job.batch import Batch
+from hedgerow.job.codes import ranks, run_starts
+from hedgerow.job.job import Columns, Job
+from hedgerow.job.timing import FOREVER, Timeline
+
+
+def _no_rows() -> Codes:
+    return np.empty(0, np.int32)
+
+
+@dataclass
+class Matching:
+    order: Codes
+    """The rows that count, sorted by series, time and issue time."""
+    repeats: Codes = field(default_factory=_no_rows)
+    """The batch's rows that stand for another, whose forecast they return."""
+    originals: Codes = field(default_factory=_no_rows)
+    """Those other rows."""
+    changed: Flags = field(default_factory=lambda: np.empty(0, bool))
+    """For each repeat, whether its experts' values differ from those that were combined."""
+    revised: int = 0
+
+
+class DuplicateRows(HedgerowError):
+    """Two rows of one batch have the same identity."""
+
+
+def imply_issue_times(rows: Columns, steps: Timeline, unstated: Flags, series_count: int) -> None:
+    """Forecasts that come without an issue time were issued at the step before their first."""
+    series, first = rows["series"][unstated], np.full(series_count, len(steps.time))
+    np.minimum.at(first, series, steps.of_row[unstated].astype(np.int64))
+    first = first[series]
+    before, opens = np.maximum(first - 1, 0), first == steps.first[first]
+    rows["issued"][unstated] = np.where(opens, steps.time[first] - 1, steps.time[before])
+    if "issued_offset" in rows:
+        rows["issued_offset"][unstated] = (steps.wall - steps.time)[np.where(opens, first, before)]
+
+
+def match(
+    job: Job, batch: Batch, rows: Columns, steps: Timeline, forecast: Flags, candidates: Codes
+) -> Matching:
+    """Match the `candidates` (the ledger's rows first), and give each its standing outcome."""
+    count, series, step = batch.source.rows, rows["series"], steps.of_row
+    if "issued" not in rows and not job.ledger:
+        order = sort_by(candidates, series)
+        ordered = step[order]
+        falls = np.flatnonzero(ordered[1:] <= ordered[:-1])
+        if (series[order[falls]] != series[order[falls + 1]]).all():
+            return Matching(order)
+    issue = [ranks(rows["issued"])[1]] if "issued" in rows else []
+    order = sort_by(candidates, series, step, *issue)
+    new_time = run_starts(series[order], step[order])
+    new_row = new_time | run_starts(issue[0][order]) if issue else new_time
+    again = np.flatnonzero(~new_row)
+    if len(twice := again[order[again - 1] < count]):
+        first, second = order[twice[0] - 1], order[twice[0]]
+        raise DuplicateRows(
+            f"{batch.describe(second)} is a duplicate of row {first + 1}. Remove one, or name the "
+            "column that tells them apart as `series` or `issued`."
+        )
+    revised = _share_outcomes(rows, order, np.cumsum(new_time) - 1, count)
+    # A remembered row without a forecast only held a place; the batch's row takes it over.
+    placeholders, again = again[~forecast[order[again - 1]]] - 1, again[forecast[order[again - 1]]]
+    counts = np.ones(len(order), bool)
+    counts[placeholders] = counts[again] = False
+    repeats, originals = order[again], order[again - 1]
+    changed = _changed(job, batch, repeats, originals - count).any(axis=1)
+    if issue:
+        # A bare outcome has no issue time, so it sorts last: it returns its time's latest forecast.
+        latest = np.maximum.accumulate(
+            np.where(counts & forecast[order], np.arange(len(order)), -1)
+        )
+        bare = (rows["issued"][order] == FOREVER) & (order < count) & (latest >= 0)
+        bare &= (series[order] == series[order[latest]]) & (step[order] == step[order[latest]])
+        counts &= ~bare
+        repeats, originals = (
+            np.append(repeats, order[bare]),
+            np.append(originals, order[latest[bare]]),
+        )
+        changed = np.append(changed, np.zeros(np.count_nonzero(bare), bool))
+    return Matching(order[counts], repeats, originals, changed, revised)
+
+
+def _share_outcomes(rows: Columns, order: Codes, group: Ticks, count: int) -> int:
+    """Give all rows of a series and time its first outcome; count the times that had another."""
+    given = rows["outcome"][order]
+    giver = np.full(group[-1] + 1 if len(group) else 0, -1, np.int32)
+    for place in (order < count, order >= count):  # the ledger's go last, and so prevail
+        chosen = np.flatnonzero(place & ~np.isnan(given))
+        chosen = chosen[run_starts(group[chosen])]
+        giver[group[chosen]] = order[chosen]
+    settled = giver[group] >= 0
+    takers, givers = order[settled], giver[group[settled]]
+    for name in {"outcome", "known"} & rows.keys():
+        column = rows[name] = rows[name].copy()
+        column[takers] = column[givers]
+    return len(np.unique(group[_differs(given, rows["outcome"][order]) & ~np.isnan(given)]))
+
+
+def _differs(given: Floats, held: Floats) -> Flags:
+    # Writing numbers to text and reading them again can move their last digit.
+    with np.errstate(invalid="ignore"):
+        return ~(np.abs(given - held) <= 1e-13 * np.abs(held))
+
+
+def _changed(job: Job, batch: Batch, repeats: Codes, entries: Codes) -> Flags:
+    """By repeat and expert. Leaving a value out changes nothing, nor does an expert added since."""
+    if not len(repeats):
+        return np.empty((0, len(job.experts)), bool)
+    given = batch.source.take(repeats)
+    differs = (_differs(given, job.ledger["values"][entries]) & ~np.isnan(given)).any(axis=1)
+    return np.asarray(
+        differs & (np.arange(len(job.experts)) < job.ledger["experts"][entries, None])
+    )
+
+
+def refuse_change(job: Job, batch: Batch, matching: Matching) -> HedgerowError:
+    """The error for the first repeat whose values changed."""
+    repeats, entries = matching.repeats[matching.changed], matching.originals[matching.changed]
+    first = [repeats.argmin()]
+    expert = _changed(job, batch, repeats[first], entries[first] - batch.source.rows)[0].argmax()
+    return HedgerowError(
+        f"{batch.describe(repeats.min())}, column {job.experts[expert]!r}: the value has changed "
+        "since this row was combined. To combine it again if its outcome is still to come, and "
+        "otherwise keep its first forecast, pass reissue=True (--reissue)."
+    )

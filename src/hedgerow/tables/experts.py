@@ -1,0 +1,145 @@
+"""Which columns are experts, and why the others are not."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from hedgerow.errors import HedgerowError, unknown
+from hedgerow.naming import OUTPUT
+from hedgerow.tables.frames import Frame, numbers_of, text_of
+
+_BAND = re.compile(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)", re.DOTALL)
+_OWN = re.compile(rf"{OUTPUT}($|[-:])")
+_COUNTERS = re.compile(
+    r"(?i:|#|n[or]\.?|idx|index|row([ _.]?(n[or]?|num(ber)?|names?))?|unnamed: \d+|level_\d+"
+    r"|\.\.\.\d+|year|quarter|month|week|weekday|day|dow|hour|minute|horizon|step|fold"
+    r"|(.*[ _.])?id)|.*[a-z]I[dD]"
+)
+# In fewer rows than this, a forecast might be exact, or count up, by chance.
+_ENOUGH_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column read as one expert's point forecast, interval end or probability of a class."""
+
+    name: str
+    expert: str
+    quantile: float | None = None
+    label: str | None = None
+
+
+def parse_column(name: str, classes: bool) -> Column:
+    if classes and ":" in name:
+        expert, _, label = name.rpartition(":")
+        return Column(name, expert, label=label.strip())
+    if band := _BAND.fullmatch(name):
+        level = float(band[3])
+        if not 0 < level < 100:
+            raise HedgerowError(f"Column {name!r}: an interval's level must lie between 0 and 100.")
+        return Column(name, band[1], (100 + (level if band[2] == "hi" else -level)) / 200)
+    return Column(name, name)
+
+
+def named_columns(
+    frame: Frame, free: Sequence[str], experts: Sequence[str], classes: bool
+) -> list[Column]:
+    """The columns of the experts that the caller named."""
+    by_expert: dict[str, list[Column]] = {}
+    for name in free:
+        column = parse_column(name, classes)
+        by_expert.setdefault(column.expert, []).append(column)
+    chosen = []
+    for expert in experts:
+        found = expert if expert in by_expert else frame.find(expert)
+        if found is None:
+            raise unknown("expert column", expert, by_expert)
+        if found not in free and found not in by_expert:
+            raise HedgerowError(
+                f"The column {found!r} has another role, so it cannot be an expert."
+            )
+        if _OWN.match(found):
+            raise HedgerowError(f"The column {found!r} is hedgerow's own output, not an expert.")
+        chosen += by_expert.get(found) or [
+            parse_column(found, True) if classes else Column(found, found)
+        ]
+    return chosen
+
+
+def why_not_expert(frame: Frame, name: str, outcomes: pl.Series | None, votes: bool) -> str | None:
+    """Why a column is not taken for an expert unless it is named, or None if it is one."""
+    column = frame[name]
+    if _OWN.match(name):
+        return "hedgerow's own output"
+    if name in frame.index:
+        return "the index"
+    if (
+        column.dtype.is_temporal()
+        or column.dtype.is_nested()
+        or column.dtype in (pl.Object, pl.Binary)
+    ):
+        return "not numbers"
+    if column.dtype == pl.Boolean and not votes:
+        return "true or false"
+    if _COUNTERS.fullmatch(name.strip()) and not _has_fractions(column):
+        return "a row number, id or date part"
+    if votes:
+        return None if _looks_like_votes(column, outcomes) else "not votes"
+    if not column.dtype.is_numeric():
+        text = text_of(column).drop_nulls()
+        # Numbers with a few words among them are a damaged forecast, and are refused when read.
+        if 2 * text.cast(pl.Float64, strict=False).null_count() > len(text):
+            return "text"
+        return "a code with leading zeros" if text.str.contains(r"^0\d+$").any() else None
+    if len(column) >= _ENOUGH_ROWS and _counts_rows(column, outcomes):
+        return "a row number"
+    return None
+
+
+def _has_fractions(column: pl.Series) -> bool:
+    return column.dtype.is_float() and bool((column.fill_nan(None) % 1 != 0).any())
+
+
+def _counts_rows(column: pl.Series, outcomes: pl.Series | None) -> bool:
+    ends = (column.min(), column.max()) if column.dtype.is_integer() else None
+    if ends not in ((0, len(column) - 1), (1, len(column))) or column.n_unique() < len(column):
+        return False
+    if outcomes is None or not outcomes.dtype.is_numeric():
+        return True
+    # An outcome that itself counts up has forecasts that do.
+    miss = (outcomes.cast(pl.Float64).fill_nan(None) - column).abs().mean()
+    return not (isinstance(miss, float) and miss < len(column) / 10)
+
+
+def _looks_like_votes(column: pl.Series, outcomes: pl.Series | None) -> bool:
+    votes = (column.fill_nan(None) if column.dtype.is_float() else column).drop_nulls()
+    if outcomes is None or outcomes.drop_nulls().n_unique() < 2:
+        return votes.n_unique() <= 2
+    if all(each.dtype.is_numeric() or each.dtype == pl.Boolean for each in (votes, outcomes)):
+        votes, labels = votes.cast(pl.Float64), outcomes.cast(pl.Float64)
+    else:
+        votes, labels = text_of(votes), text_of(outcomes)
+    return bool(2 * votes.is_in(labels.unique().implode()).sum() >= len(votes))
+
+
+def copies_of(frame: Frame, outcomes: pl.Series, names: Collection[str]) -> list[str]:
+    """The columns that equal the outcome wherever it is known: the answer, not a forecast."""
+    if not outcomes.dtype.is_numeric():
+        return []
+    values = numbers_of(outcomes)
+    known = np.flatnonzero(~np.isnan(values[:1000]))
+    if len(known) < _ENOUGH_ROWS:
+        known = np.flatnonzero(~np.isnan(values))[:1000]
+    alike = [
+        name
+        for name in (names if len(known) >= _ENOUGH_ROWS else ())
+        if frame[name].dtype.is_numeric() and frame[name][int(known[0])] == values[known[0]]
+    ]
+    copies = [
+        name for name in alike if ((numbers_of(frame[name]) == values) | np.isnan(values)).all()
+    ]
+    # Votes and other outcomes of two values can really be forecast without a mistake.
+    return copies if copies and len(np.unique(values[~np.isnan(values)])) > 2 else []

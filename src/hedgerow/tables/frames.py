@@ -1,0 +1,132 @@
+"""Any dataframe in, and the same kind out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hedgerow.errors import HedgerowError, unknown
+from hedgerow.inputs import is_empty
+
+
+class Frame:
+    """A pandas, polars or Arrow table, whose columns are read as polars series, by text names.
+
+    A pandas index that has a name, or holds dates, can be read like a column.
+    """
+
+    def __init__(self, table: Any) -> None:
+        table = table.collect() if isinstance(table, pl.LazyFrame) else table
+        try:
+            self._table = nw.from_native(table, eager_only=True)
+        except nw.exceptions.DuplicateError as error:
+            raise HedgerowError(f"Two columns have the same name. {error}") from None
+        except TypeError:
+            raise HedgerowError(f"Cannot read a {type(table).__name__} as a table.") from None
+        self._labels = {str(label): label for label in self._table.columns}
+        self._read: dict[str, pl.Series] = {}
+        self.index: dict[str, Any] = {}
+        if (index := nw.maybe_get_index(self._table)) is not None:
+            for level, name in enumerate(index.names):
+                values = index.get_level_values(level)
+                name = name or ("time" if values.dtype.kind == "M" else None)
+                if name is not None and str(name) not in self._labels:
+                    self.index[str(name)] = values
+        self.names = [*self._labels, *self.index]
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getitem__(self, name: str) -> pl.Series:
+        if name not in self._read:
+            self._read[name] = _as_polars(self._series(name)).alias(name)
+        return self._read[name]
+
+    def _series(self, name: str) -> Any:
+        if name in self.index:
+            return nw.from_native(self.index[name].to_series(), series_only=True)
+        return self._table.get_column(self._labels[name])
+
+    def find(self, name: str) -> str | None:
+        """The column of that name, or else the only one that differs by case or stray spaces."""
+        if name in self._labels or name in self.index:
+            return name
+        alike = [each for each in self.names if each.strip().lower() == name.strip().lower()]
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, name: str, role: str) -> str:
+        if (found := self.find(name)) is None:
+            raise unknown(f"{role} column", name, self.names)
+        return found
+
+    def extended(self, columns: Mapping[str, NDArray[Any]], keep: list[str] | None = None) -> Any:
+        """The caller's table, or just its columns `keep`, with these added. NaN becomes missing."""
+        table = self._table
+        added = [_series(name, values, table.implementation) for name, values in columns.items()]
+        table = table.with_columns(added)
+        if keep is not None:
+            labels = [self._labels[name] for name in keep if name in self._labels]
+            table = table[[*labels, *columns]] if labels else table[list(columns)]
+        return table.to_native()
+
+
+def _series(name: str, values: NDArray[Any], backend: Any) -> Any:
+    if values.dtype == object:
+        return nw.new_series(name, values.tolist(), backend=backend)
+    series = nw.new_series(name, np.ascontiguousarray(values), backend=backend)
+    needs_null = (
+        not backend.is_pandas_like() and values.dtype.kind == "f" and np.isnan(values).any()
+    )
+    return series.fill_nan(None) if needs_null else series
+
+
+def _as_polars(series: Any) -> pl.Series:
+    native = series.to_native()
+    if isinstance(native, pl.Series):
+        return native
+    if not series.implementation.is_pandas_like():
+        return pl.Series(native)
+    if isinstance(native.dtype, np.dtype) and native.dtype.kind in "fiub":
+        return pl.Series(native.to_numpy())
+    if str(native.dtype).startswith("period"):
+        native = native.dt.to_timestamp()
+    try:
+        return pl.from_pandas(native)  # type: ignore[no-any-return]
+    except (ImportError, TypeError, ValueError):
+        # Without pyarrow, or with text among numbers, cells are taken one by one.
+        cells = [None if is_empty(cell) else cell for cell in native.tolist()]
+        return pl.Series(cells, strict=False)
+
+
+def numbers_of(column: pl.Series) -> NDArray[Any]:
+    """A column as numbers, not copied if it can be helped; an empty cell is NaN."""
+    if column.dtype in (pl.Float64, pl.Float32):
+        return column.to_numpy()
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        return column.cast(pl.Float64).to_numpy()
+    text = text_of(column)
+    numbers = text.cast(pl.Float64, strict=False)
+    if (strays := numbers.is_null() & text.is_not_null()).any():
+        row = strays.arg_true()[0]
+        raise HedgerowError(
+            f"Row {row + 1}, column {column.name!r}: {text[row]!r} is not a number. If it marks a "
+            "missing value, leave the cell empty (or pass --missing)."
+        )
+    return numbers.to_numpy()
+
+
+def text_of(column: pl.Series) -> pl.Series:
+    """A column as text without stray spaces; an empty cell is null."""
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+        raise HedgerowError(f"Column {column.name!r} holds {column.dtype}, not numbers or text.")
+    return column.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def cells_of(column: pl.Series) -> NDArray[Any]:
+    """A column of labels: numbers, booleans or text."""
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        return column.to_numpy()
+    return text_of(column).to_numpy()

@@ -1,0 +1,67 @@
+"""A dataframe of losses, for `allocate`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hedgerow._arrays import Ticks
+from hedgerow._engine.source import Source
+from hedgerow.errors import HedgerowError
+from hedgerow.inputs import check_size, expert_names
+from hedgerow.job.settings import read_settings
+from hedgerow.tables.experts import why_not_expert
+from hedgerow.tables.frames import Frame, numbers_of
+from hedgerow.tables.roles import columns_in, find_roles
+from hedgerow.tables.times import read_times
+
+
+@dataclass(frozen=True)
+class LossTable:
+    frame: Frame
+    source: Source
+    experts: tuple[str, ...]
+    left_out: dict[str, str]
+    time: list[str]
+    order: Ticks | None
+    """The rows in order of time, unless they lie so already."""
+
+
+def read_losses(
+    table: Any, experts: Sequence[Any] | None, time: Any, time_format: str | None
+) -> LossTable:
+    frame = Frame(table)
+    check_size(len(frame), 1)
+    named = None if experts is None else [frame.require(n, "expert") for n in expert_names(experts)]
+    roles = find_roles(frame, read_settings({"time": time}), None, named or ())
+    if roles.get("series"):
+        raise HedgerowError(
+            f"allocate plays one series, but there is a column {roles['series'][0]!r}."
+        )
+    taken = [frame.require(name, "time") for name in columns_in(roles)]
+    reasons = {
+        name: why_not_expert(frame, name, None, False)
+        if named is None
+        else "not among the experts named"
+        for name in frame.names
+        if name not in taken and name not in (named or ())
+    }
+    names = named or [name for name, reason in reasons.items() if not reason]
+    check_size(len(frame), len(names))
+    source = Source([[numbers_of(frame[name]) for name in names]], len(frame))
+    order = None
+    if roles.get("time"):
+        times = read_times(
+            [frame[frame.require(name, "time")] for name in roles["time"]], time_format
+        )
+        if times.missing is not None and times.missing.any():
+            row = times.missing.argmax() + 1
+            raise HedgerowError(f"Row {row}, column {roles['time'][0]!r}: the time is empty.")
+        if not (times.ticks[1:] > times.ticks[:-1]).all():
+            order = np.argsort(times.ticks, kind="stable")
+            if len(twice := np.flatnonzero(np.diff(times.ticks[order]) == 0)):
+                first, second = order[twice[0] : twice[0] + 2] + 1
+                raise HedgerowError(f"Row {second} is a duplicate of row {first}: it has its time.")
+    left_out = {name: reason for name, reason in reasons.items() if reason}
+    return LossTable(frame, source, tuple(names), left_out, list(roles.get("time", ())), order)
