@@ -111,7 +111,7 @@ class Regression(Correction):
 
     def state(self, setup: Setup, index: int) -> Part:
         # The room never shrinks, so that a state can be resumed with more experts.
-        room = min(setup.experts, self.experts) if setup.components == 1 else 0
+        room = min(setup.experts, self.experts)
         return Part(
             RegressionState,
             axes={"features": SIGNALS + room},

@@ -44,7 +44,7 @@ class StackLearner(Learner):
         self.members.propose(advice, self.panel)
         self.blend_members(advice)
         if len(self.blends) > 1:
-            self.correct(advice)
+            self.correct(advice, scoring)
         return 0
 
     def blend_members(self, advice: Advice) -> None:
@@ -63,15 +63,16 @@ class StackLearner(Learner):
                 weights[k] += shares[member] * proposal[k]
         advice.mix(weights, self.mixed)
 
-    def correct(self, advice: Advice) -> None:
-        residuals, shares, blend = self.residuals, self.blends[1].shares, self.mixed[0]
-        residuals.observe(advice, self.panel, blend)
+    def correct(self, advice: Advice, scoring: Scoring) -> None:
+        residuals, shares = self.residuals, self.blends[1].shares
+        residuals.observe(advice, self.panel, self.mixed, scoring.share(self.mixed))
         self.corrections.propose(advice, residuals)
-        offset = 0.0
-        for option in range(1, len(shares)):
-            offset += shares[option] * (residuals.options.values[0][option] - blend)
-        self.mixed[0] = min(max(blend + offset, residuals.floor), residuals.ceiling)
-        self.offset[0] = self.mixed[0] - blend
+        for component in range(len(self.mixed)):
+            options, offset = residuals.options.values[component], 0.0
+            for option in range(1, len(shares)):
+                offset += shares[option] * (options[option] - options[0])
+            self.mixed[component] = residuals.moved(component, offset)
+            self.offset[component] = self.mixed[component] - options[0]
 
     def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:
         panel = self.panel
@@ -85,21 +86,19 @@ class StackLearner(Learner):
 
     def judge(self, advice: Advice, scoring: Scoring, outcome: float) -> None:
         """Tell each blend how its options fared. One weight for both lets their bounds add up."""
-        own, widest = self.panel.own, 0.0
+        widest = 0.0
         for layer in range(len(self.blends)):
             blend, paid = self.blends[layer], 0.0
             options = self.residuals.options if layer else self.panel.options
-            for component in range(len(own)):
-                own[component] = self.mixed[component]
+            forecast = self.residuals.blend if layer + 1 < len(self.blends) else self.mixed
+            for component in range(len(forecast)):
                 options.low[component] = advice.low[component]
                 options.high[component] = advice.high[component]
-            if layer + 1 < len(self.blends):
-                own[0] = self.residuals.options.values[0][0]
             if self.gradient:
-                scoring.linearised(options, own, outcome, blend.excess)
+                scoring.linearised(options, forecast, outcome, blend.excess)
             else:
-                scoring.expert_losses(options, own, outcome, blend.excess)
-                paid = scoring.loss_of(own, outcome)
+                scoring.expert_losses(options, forecast, outcome, blend.excess)
+                paid = scoring.loss_of(forecast, outcome)
             widest = max(widest, widest_among(blend.excess, blend.rounds.everyone, paid))
         for layer in range(len(self.blends)):
             blend = self.blends[layer]

@@ -21,9 +21,6 @@ from hedgerow.stack.residuals import SIGNALS, Residuals, Trend
 from hedgerow.stack.rounds import check_rule, rounds
 
 
-OVERSHOOT = [2.0]
-
-
 @dataclass(frozen=True, kw_only=True)
 class WarmAdaHedge(AdaHedge):
     """AdaHedge whose summed gap starts at `start`, so that it does not leap at its first leader.
@@ -56,7 +53,7 @@ class Stack(Method):
     corrections: tuple[Correction, ...] = ()
     convex: bool = False
     """Make no corrections, so that the forecast is a convex mix of the experts."""
-    screen: float | None = 10.0
+    screen: float | None = 20.0
     """Ignore a forecast this many times further out than any recent outcome; None trusts all."""
 
     rejects = frozenset[str]()
@@ -133,7 +130,6 @@ class Stack(Method):
             options=_options(1 + len(self.corrections)),
             # The log loss's slope is unbounded, and its Newton step is the error.
             by_slope=loss.has_gradient and loss.kind != LOG,
-            overshoot=OVERSHOOT[0],
             margin=1 / 8 if loss.on_probabilities or loss.kind == CUSTOM else 0.0,
         )
 
@@ -155,15 +151,15 @@ class Auto(Stack):
     members: tuple[Weighting, ...] = (
         Mean(),
         RobustMean(),
+        InverseLoss(discount=0.97, scope="series"),
         InverseLoss(discount=0.97, scope="cell"),
-        InverseLoss(discount=0.9, scope="series"),
-        Member(discount=0.99, scope="position"),
-        Member(discount=0.97, scope="series"),
-        Member(discount=0.9, gradient=False),
+        Member(scope="position"),
+        Member(discount=0.97, scope="cell"),
         Member(scope="series", gradient=False),
+        Member(discount=0.8, scope="position", gradient=False, prior=0.5),
     )
     corrections: tuple[Correction, ...] = (
-        Regression(persistence=1.0),
-        Regression(scope="position", experts=32),
-        Tilt(),
+        Regression(persistence=1.0, prior=1 / 3),
+        Regression(scope="position", experts=32, penalty=30.0, prior=1 / 3),
+        Tilt(penalty=100.0, prior=1 / 3),
     )
