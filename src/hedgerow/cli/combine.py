@@ -1,0 +1,69 @@
+"""`hedgerow combine`."""
+
+from argparse import Namespace
+from contextlib import nullcontext
+from pathlib import Path
+
+import polars as pl
+
+from hedgerow.cli.earlier import with_earlier_values
+from hedgerow.cli.files import check_paths, read_forecasts, write_tables
+from hedgerow.cli.flags import library_options
+from hedgerow.cli.terminal import show, stage, summary_of
+from hedgerow.combination import combine
+from hedgerow.combiner import load
+from hedgerow.errors import HedgerowError
+from hedgerow.job.storage import locked
+from hedgerow.naming import OUTPUT
+from hedgerow.result import Result
+
+
+def run(flags: Namespace) -> None:
+    check_paths(flags)
+    with locked(flags.state) if flags.state else nullcontext():
+        result = _combine(flags)
+        with stage("Scoring"):
+            summary = summary_of(result, flags)
+            tables = _tables(result, flags)
+        if flags.report:
+            with stage("Drawing"):
+                result.report(flags.report)
+        write_tables(tables)
+        # The state goes last: until it is saved, the job can simply be run again.
+        if flags.state:
+            result.save(flags.state)
+    show(summary, flags)
+
+
+def _combine(flags: Namespace) -> Result:
+    saved = load(flags.state) if flags.state and Path(flags.state).exists() else None
+    keys = () if saved is None else (*saved.job.settings.series, *saved.job.settings.pool)
+    forecasts, truth = read_forecasts(flags, keys)
+    with stage("Combining"):
+        result = combine(
+            forecasts,
+            flags.target,
+            truth=truth,
+            resume=saved,
+            keep_weights=bool(flags.weights or flags.report or flags.state),
+            **library_options(flags),
+        )
+    if flags.state and not result.settings.time:
+        raise HedgerowError(
+            "--state needs a time column (--time). Without one, a row that is sent again cannot "
+            "be recognised, and would be learned twice."
+        )
+    return result
+
+
+def _tables(result: Result, flags: Namespace) -> dict[str, pl.DataFrame]:
+    """The tables to write, by path."""
+
+    def completed(table: pl.DataFrame, columns: list[str], path: str) -> dict[str, pl.DataFrame]:
+        return {path: with_earlier_values(table, columns, path, result, flags.time_format)}
+
+    tables = completed(result.table, [*result.columns], flags.output) if flags.output else {}
+    if flags.weights:
+        columns = [*result.experts, f"{OUTPUT}-offset"]
+        tables |= completed(result.weight_table, columns, flags.weights)
+    return tables
