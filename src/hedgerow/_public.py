@@ -7,8 +7,10 @@ from hedgerow.allocation import Allocation, allocate
 from hedgerow.allocator import Allocator
 from hedgerow.combination import combine
 from hedgerow.combiner import Combiner, load
+from hedgerow.comparison import Comparison, compare
 from hedgerow.errors import HedgerowError, StateError
 from hedgerow.losses import Loss
+from hedgerow.oracles.hindsight import Hindsight, Oracle, hindsight
 from hedgerow.result import Result
 from hedgerow.rules.ada_normal_hedge import AdaNormalHedge
 from hedgerow.rules.adahedge import AdaHedge
@@ -42,6 +44,7 @@ __all__ = [
     "Allocator",
     "Auto",
     "Combiner",
+    "Comparison",
     "FixedShare",
     "FlipFlop",
     "FollowTheLeader",
@@ -49,10 +52,12 @@ __all__ = [
     "HazanKale",
     "Hedge",
     "HedgerowError",
+    "Hindsight",
     "Loss",
     "MLPoly",
     "MLProd",
     "NormalHedge",
+    "Oracle",
     "RateGrid",
     "Result",
     "Ridge",
@@ -67,6 +72,8 @@ __all__ = [
     "WeightedMajority",
     "allocate",
     "combine",
+    "compare",
+    "hindsight",
     "kept",
     "load",
     "setting",

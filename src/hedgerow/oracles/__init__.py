@@ -1,0 +1,1 @@
+"""The best one could have done, knowing every outcome beforehand."""

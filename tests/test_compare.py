@@ -1,0 +1,95 @@
+"""One ranking of rules, experts, plain averages and oracles."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import hedgerow as hr
+
+RNG = np.random.default_rng(0)
+Y = RNG.normal(size=120)
+TABLE = pl.DataFrame(
+    {
+        "time": np.tile(np.arange(60), 2),
+        "series": np.repeat(["north", "south"], 60),
+        "y": np.where(np.arange(120) % 17 == 0, np.nan, Y),
+        "good": Y + RNG.normal(0, 0.5, 120),
+        "biased": Y + 1,
+        "poor": Y + RNG.normal(0, 2, 120),
+    }
+)
+
+
+def test_rules_run_under_the_tables_timing():
+    timing = {"block": 4, "delay": 1, "loss": "absolute"}
+    scores = hr.compare(TABLE, rules=["mlpoly", hr.Hedge(eta=0.5)], **timing).scores
+    late = hr.combine(TABLE, rule="mlpoly", **timing).scores
+    assert scores["MLPoly"] == pytest.approx(late.pop("hedgerow"))
+    assert scores["MLPoly"] != hr.compare(TABLE, rules="mlpoly", loss="absolute").scores["MLPoly"]
+    assert {name: scores[name] for name in late} == pytest.approx(late)
+    assert "Hedge(eta=0.5)" in scores
+
+
+def test_the_ranking_is_in_order_and_marks_only_the_oracles():
+    comparison = hr.compare(TABLE, switches=2)
+    table = comparison.table
+    assert table["loss"].round(10).is_sorted()
+    assert set(table["kind"]) == {"rule", "expert", "baseline", "oracle"}
+    assert hr.combine(TABLE).rule.name in table["name"]
+    marked = table.filter("hindsight")["name"].to_list()
+    assert len(marked) == 5
+    assert all(name.startswith("best ") for name in marked)
+    for line in str(comparison).splitlines()[1 : len(table) + 1]:
+        assert ("hindsight" in line) == ("best " in line)
+    assert json.loads(json.dumps(comparison.summary))["scored_rows"] == 112
+
+
+def test_an_expert_that_answers_only_easy_rows_does_not_come_first():
+    outcomes, easy = np.zeros(100), np.arange(100) < 10
+    size = np.where(easy, 0.1, 10)
+    forecasts = np.c_[size, 3 * size, np.where(easy, 0.2, np.nan), np.full(100, np.nan)]
+    names = ["steady", "poor", "idle", "absent"]
+    comparison = hr.compare(forecasts, outcomes, experts=names, loss="absolute")
+    experts = [entry for entry in comparison.entries if entry.kind == "expert"]
+    assert [entry.name for entry in experts] == ["steady", "idle", "poor"]
+    assert (experts[1].rows_answered, experts[1].loss_when_awake) == (10, pytest.approx(0.2))
+    assert "on its 10 rows" in str(comparison)
+
+
+def test_a_rule_that_cannot_run_is_an_error_only_if_it_was_named():
+    sleepy = TABLE.with_columns(poor=pl.when(pl.col("time") > 5).then("poor"))
+    assert "asleep" in hr.compare(sleepy).skipped["Ridge"]
+    with pytest.raises(hr.HedgerowError, match="asleep"):
+        hr.compare(sleepy, rules=["ridge"])
+
+
+def test_every_rule_is_judged_by_one_loss():
+    scores = hr.compare(TABLE, rules="all").scores
+    assert scores["WMC"] == pytest.approx(
+        hr.combine(TABLE, rule="wmc", loss="square").scores["hedgerow"]
+    )
+    assert "Halving" not in scores
+
+
+def test_bare_losses_as_an_array_or_a_table():
+    losses = RNG.random((50, 3))
+    scores = hr.compare(losses, experts=["a", "b", "c"], switches=None).scores
+    assert scores["FlipFlop"] == pytest.approx(hr.allocate(losses).loss.mean())
+    assert scores["mean"] == pytest.approx(losses.mean())
+    assert "best sequence" not in scores
+    table = pl.DataFrame(losses, schema=["a", "b", "c"]).with_columns(time=np.arange(50)).reverse()
+    assert hr.compare(table, bare=True, switches=None).scores == pytest.approx(scores)
+
+
+def test_an_expert_may_be_called_mean():
+    scores = hr.compare(TABLE.rename({"biased": "mean"}), rules=[]).scores
+    assert scores["mean"] == pytest.approx(1)
+    assert scores["mean (baseline)"] == hr.combine(TABLE, rule="mlpoly").scores["mean"]
+
+
+def test_only_the_best_of_many_experts_are_printed():
+    comparison = hr.compare(RNG.random((20, 40)), rules=[])
+    assert "30 worse experts" in str(comparison)
+    assert comparison.table["kind"].to_list().count("expert") == 40
