@@ -117,7 +117,7 @@ class Regression(Correction):
             axes={"features": SIGNALS + room},
             scope=self.scope,
             reads_experts=room == setup.experts,
-            **self.settings(index),  # type: ignore[arg-type]
+            **self.settings(index),
         )
 
 

@@ -14,7 +14,7 @@ from hedgerow.rules.base import Rule, Setup
 from hedgerow.rules.mlpoly import MLPoly
 from hedgerow.stack.panel import HEAVIEST, Panel, widest_among
 from hedgerow.stack.parts import Component, Proposer, Scope, check_scope
-from hedgerow.stack.rounds import Rounds, check_rule, rounds
+from hedgerow.stack.rounds import NEGLIGIBLE, Rounds, check_rule, rounds
 
 # An expert's record starts with this many rounds of the usual loss.
 BENEFIT_OF_DOUBT = 3.0
@@ -139,6 +139,8 @@ class MemberState(Proposer):
                 rounds.play(out)
             rounds.close(out)
         rounds.rule.weigh(panel.trusted, out)
+        for k in blocks(out):
+            out[k] = where(out[k] > NEGLIGIBLE, out[k], 0)
         if not self.gradient:
             for k in blocks(out):
                 self.played[k] = out[k] * panel.prior[k]

@@ -13,11 +13,15 @@ from hedgerow._engine.vectors import Matrix, Vector, blocks
 HEAVIEST = 25.0
 # The scale is a slow average of losses, but at least a third of a quick one.
 SLOW, QUICK, QUICK_SHARE = 0.002, 0.1, 1 / 3
-# How much of the largest surprise is left after each row.
-REACH_FADE = 0.999
+# What one row can do to the largest surprise, so that an outlier does not switch screening off.
+REACH_FADE, REACH_GROWTH = 0.999, 5.0
 # Outcomes that a series must have had before any expert is called wild.
 SCREEN_AFTER = 3
+# A size drawn from so few values is not believed if it is this many times the next one.
+DOUBTFUL, IMPLAUSIBLE = 6, 1000.0
 ROUNDING = 1e-14
+# Counts tie exactly in one unit and not in another, so comparisons are made just off the tie.
+TIE = 1e-6
 
 
 @step
@@ -27,8 +31,15 @@ def averaged(mean: float, value: float, rate: float, count: float) -> float:
 
 
 @step
+def believed(size: float, most: float, count: float) -> float:
+    """A running `size`, cut down if it may stem from an outlier among the first few values."""
+    return min(size, most) if count <= DOUBTFUL and most > 0 else size
+
+
+@step
 def tracked(size: float, value: float, rate: float, count: float) -> float:
     """A moving average of sizes, which one outlier cannot carry off."""
+    size = believed(size, IMPLAUSIBLE * value, count)
     return averaged(size, min(value, HEAVIEST * size) if size > 0 else value, rate, count)
 
 
@@ -102,12 +113,12 @@ class Panel(Record):
     def middle(self, component: int, towards: float) -> float:
         """The middle expert's value; of two, the one nearer to `towards`."""
         median, gap = self.median[component], self.gap[component]
-        return float(median + gap if towards > median else median - gap)
+        return float(median + gap if towards - median > TIE * gap else median - gap)
 
     def screen(self, advice: Advice, component: int) -> None:
         """Distrust whoever is far further from the middle than the outcome has ever been."""
         pivot = self.middle(component, self.last)
-        limit = self.tolerance * max(self.reach, abs(pivot - self.last))
+        limit = (1 + TIE) * self.tolerance * max(self.reach, abs(pivot - self.last))
         low, high = advice.low[component], advice.high[component]
         if low < pivot - limit or high > pivot + limit:
             values, trusted, spared, left = advice.values[component], self.trusted, self.room, 0.0
@@ -131,17 +142,22 @@ class Panel(Record):
             self.own[component] = target - error if middle == middle else middle
             miss = max(miss, abs(error))
         self.outcome, self.last, self.outcomes = outcome, outcome, self.outcomes + 1
-        self.reach = 0.0 if self.bounded else max(REACH_FADE * self.reach, miss)
+        reach = believed(self.reach, HEAVIEST * miss, self.outcomes)
+        if not self.bounded:
+            self.reach = max(REACH_FADE * reach, min(miss, REACH_GROWTH * reach) if reach else miss)
         usual = scoring.loss_of(self.own, outcome)
         # A user's loss may be negative.
-        lows = min(usual, 0.0)
+        lows, highs = min(usual, 0.0), usual
         for k in blocks(losses):
-            lows = minimum(where(self.trusted[k] > 0, losses[k], 0), lows)
+            loss = where(self.trusted[k] > 0, losses[k], usual)
+            lows, highs = minimum(loss, lows), maximum(loss, highs)
         least = min_of(lows)
         for k in blocks(losses):
             self.losses[k] = losses[k] - least
         self.usual = usual - least
-        self.scale = 1.0 if self.bounded else self.gauge.scale(self.usual)
+        scale = 1.0 if self.bounded else self.gauge.scale(self.usual)
+        # While the middle has been exact, only the other experts can tell the size of a loss.
+        self.scale = scale if scale > 0 else max_of(highs) - least
 
     def forecast_of(self, member: int) -> Vector:
         """What a member forecast for this row."""
@@ -152,7 +168,7 @@ class Panel(Record):
     def weight_of(self, widest: float) -> float:
         """What a row counts for, given the largest regret that it would cause."""
         divisor = max(self.scale, widest / HEAVIEST)
-        return 1 / divisor if divisor > 1e-290 else 0.0
+        return 1 / divisor if self.scale > 1e-290 else 0.0
 
 
 @step

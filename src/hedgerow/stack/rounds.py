@@ -14,6 +14,10 @@ from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Rule, Setup
 
 
+# Losses are scaled to about 1, so this much is rounding, and must not tip a rule.
+NEGLIGIBLE = 1e-11
+
+
 class Rounds(Record):
     """Adds rows up as they settle, in any order, and feeds the rule when it is next asked."""
 
@@ -58,7 +62,7 @@ class Rounds(Record):
             round.regrets[k] = where(abs(regret) > 1e-12 * round.spread, regret, 0)
             round.regrets[k] *= self.everyone[k]
         # Forgetting through a long tie would only run the state down to nothing.
-        if round.spread > 0 and len(pending) > 1:
+        if round.spread > NEGLIGIBLE and len(pending) > 1:
             rule.update(round)
             rule.rounds += 1
             if self.discount < 1:
