@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from importlib import import_module
 from typing import Any
 
 from hedgerow._atomic import PathLike
@@ -21,6 +22,7 @@ from hedgerow.result import Result
 
 Names = str | Sequence[str]
 Length = int | str | timedelta
+_ENGINES = {"pyspark": "spark", "dask": "dask"}
 
 
 def combine(
@@ -59,7 +61,8 @@ def combine(
 
     Args:
         forecasts: a pandas, polars or Arrow table, or an array (rows, experts) or (rows, experts,
-            levels or classes). An empty cell is an expert asleep.
+            levels or classes). An empty cell is an expert asleep. A Spark or Dask dataframe gives
+            a lazy result, with `table`, `weight_table`, `scores`, `state` and `save`.
         y: the outcomes, or the name of their column ("y"). An empty one is not yet known.
         rule: a rule or its name; by default `Auto()`.
         loss: "square" (default), "absolute", "percentage", "pinball:quantile=0.9", "log", "brier",
@@ -98,21 +101,32 @@ def combine(
             "issued": issued, "known" if isinstance(known, str) else "lag": known,
         }
     )  # fmt: skip
-    saved = None if resume is None else _saved_job(resume, loss)
+    engine = _engine_of(type(forecasts))
+    saved = None if resume is None or engine else _saved_job(resume, loss)
     options: dict[str, Any] = {"keep_weights": keep_weights, "reissue": reissue}
     options["threads"] = None if threads is None else whole("threads", threads, least=1)
-    if not is_table(forecasts) and not isinstance(forecasts, str | os.PathLike):
+    if not (engine or is_table(forecasts) or isinstance(forecasts, str | os.PathLike)):
         if truth is not None:
             raise HedgerowError("truth is matched by columns, so the forecasts must be a table.")
         job, batch = batch_from_arrays(forecasts, y, saved, given, experts, prior)
         batch.degrees = as_degrees(awake, batch.source)
-        return _result(advance(job, batch, **options))
+        return result_of(advance(job, batch, **options))
 
     from hedgerow.tables.combining import Request, combine_table
 
     request = Request(None if named else y, saved, given, experts, prior, truth, awake, time_format)
+    if engine:
+        lazily = import_module(f"hedgerow.integrations.{engine}").combine
+        return lazily(forecasts, request, resume, options)  # type: ignore[no-any-return]
     run, frame, render = combine_table(forecasts, request, options)
-    return _result(run, frame=frame, render=render)
+    return result_of(run, frame=frame, render=render)
+
+
+def _engine_of(kind: type) -> str | None:
+    """The integration that runs a distributed dataframe, told without importing its library."""
+    if kind.__name__ != "DataFrame":
+        return None
+    return _ENGINES.get(kind.__module__.partition(".")[0])
 
 
 def _saved_job(resume: PathLike | Result | Combiner, loss: str | BaseLoss | None) -> Job:
@@ -123,7 +137,7 @@ def _saved_job(resume: PathLike | Result | Combiner, loss: str | BaseLoss | None
     return load_job(resume, loss)
 
 
-def _result(run: Advance, **table: Any) -> Result:
+def result_of(run: Advance, **table: Any) -> Result:
     count = run.batch.source.rows
     return Result(
         experts=run.job.experts,

@@ -1,0 +1,142 @@
+"""The function that Spark and Dask run on each partition: all its pools in one kernel call."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.combination import result_of
+from hedgerow.errors import HedgerowError
+from hedgerow.integrations.distributed.plan import Plan
+from hedgerow.integrations.distributed.state_table import from_table, state_schema, to_table
+from hedgerow.job.advance import advance
+from hedgerow.naming import OUTPUT
+from hedgerow.result import Result
+from hedgerow.rules.base import Rule
+from hedgerow.tables.batches import batch_from_table
+from hedgerow.tables.experts import copies_of, why_not_expert
+from hedgerow.tables.frames import Frame
+
+_ROW = re.compile(r"(^Row|(?<=duplicate of )row) (\d+)")
+
+
+@dataclass(frozen=True)
+class Output:
+    """One of the tables that a run can give."""
+
+    schema: pa.Schema
+    make: Callable[[Result, pa.Schema], pa.Table]
+    beside: tuple[str, ...] | None = None
+    """The input's columns that go before these; None if its rows are not the input's."""
+
+
+def forecasts(plan: Plan, columns: list[str]) -> Output:
+    schema = plan.forecast_schema()
+    return Output(schema, _forecasts, tuple(name for name in columns if name not in schema.names))
+
+
+def weights(plan: Plan) -> Output:
+    job, settings = plan.job, plan.job.settings
+    corrected = not isinstance(settings.rule, Rule) and not (settings.quantiles or settings.classes)
+    names = [*job.experts, *[f"{OUTPUT}-offset"] * corrected]
+    return Output(pa.schema((name, pa.float64()) for name in names), _weights, plan.places)
+
+
+def totals() -> Output:
+    return Output(
+        pa.schema([("loss", pa.float64()), ("rows", pa.float64())]).insert(
+            0, pa.field("name", pa.string())
+        ),
+        _totals,
+    )
+
+
+def state(plan: Plan) -> Output:
+    return Output(state_schema(plan.job.settings.pool), _state)
+
+
+def run_partition(plan: Plan, output: Output, rows: Any, saved: pa.Table | None) -> pa.Table:
+    """`output` for whole pools, given all their `rows` in any order, and their saved state."""
+    resumed = saved is not None and len(saved) > 0
+    if not len(rows) and not (resumed and output.make is _state):
+        return output.schema.empty_table()
+    job = from_table(saved, plan.job) if resumed else plan.job.copy()
+    if not len(rows):
+        return to_table(job)
+    frame = Frame(rows)
+    with naming_rows(plan, frame):
+        job, batch = batch_from_table(frame, None, job, {}, time_format=plan.time_format)
+        _confirm(plan, frame, job.time_format)
+        job.time_format = plan.job.time_format
+        # Not `combine`, which tells the two autumn hours of a local clock apart by their order.
+        result = result_of(advance(job, batch, **plan.options))
+    return output.make(result, output.schema)
+
+
+@contextmanager
+def naming_rows(plan: Plan, frame: Frame) -> Iterator[None]:
+    """Make errors name a row by its keys, as its number within a partition helps nobody."""
+
+    def describe(found: re.Match[str]) -> str:
+        if found[1] == "row":
+            return "another"
+        cells = (f"{name}={str(frame[name][int(found[2]) - 1])!r}" for name in plan.places)
+        return f"The row with {', '.join(cells)}"
+
+    try:
+        yield
+    except HedgerowError as error:
+        raise type(error)(_ROW.sub(describe, str(error))) from None
+
+
+def _confirm(plan: Plan, frame: Frame, time_format: str | None) -> None:
+    """Refuse rows from which one machine would have decided otherwise than the driver did."""
+    if time_format not in (plan.job.time_format, "%Y-%m-%d"):
+        raise HedgerowError(
+            "Partitions could read these times differently. Cast the column, or pass time_format; "
+            f"this one read it as {time_format!r}."
+        )
+    settings = plan.job.settings
+    target = frame.find(settings.target)
+    outcomes = frame[target] if target else None
+    doubts = {
+        name: "holds numbers, but was left out for its name or type"
+        for name in plan.guessed
+        if name in plan.job.ignored
+        and not settings.loss.on_votes
+        and why_not_expert(frame, name, outcomes, False) is None
+        and frame[name].null_count() < len(frame)
+    }
+    if outcomes is not None and len(taken := set(plan.guessed) & set(plan.job.experts)) > 1:
+        doubts |= dict.fromkeys(copies_of(frame, outcomes, sorted(taken)), "equals the outcome")
+    for name, doubt in doubts.items():
+        raise HedgerowError(f"The column {name!r} {doubt}. Name the experts with `experts`.")
+
+
+def _table(columns: list[Any], schema: pa.Schema) -> pa.Table:
+    arrays = [pa.array(column, from_pandas=True) for column in columns]
+    return pa.table(arrays, names=schema.names).cast(schema)
+
+
+def _forecasts(result: Result, schema: pa.Schema) -> pa.Table:
+    return _table([result.columns[name] for name in schema.names], schema)
+
+
+def _weights(result: Result, schema: pa.Schema) -> pa.Table:
+    assert result.weights is not None
+    return _table([*result.weights.T, result.offset][: len(schema)], schema)
+
+
+def _totals(result: Result, schema: pa.Schema) -> pa.Table:
+    sums, rows = result.totals, result.totals.rows.sum()
+    losses = np.r_[sums.combined.sum(), sums.experts.sum(0), sums.mean.sum(), sums.median.sum()]
+    counts = np.r_[rows, sums.expert_rows.sum(0), rows, rows]
+    return _table([list(result.scores)[: len(losses)], losses, counts], schema)
+
+
+def _state(result: Result, _: pa.Schema) -> pa.Table:
+    return to_table(result.job)

@@ -1,0 +1,65 @@
+"""An `ensemble_algorithm` for sktime's `OnlineEnsembleForecaster`."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from hedgerow._arrays import Floats
+from hedgerow.catalogue import RuleLike
+from hedgerow.combiner import Combiner
+from hedgerow.errors import HedgerowError
+from hedgerow.inputs import as_numbers
+from hedgerow.losses import BaseLoss
+
+
+class Algorithm:
+    """Weights for sktime's forecasters, in their order.
+
+    sktime forms the weighted sum itself, so the default rule is one that weights describe in full:
+    the median and the corrections of `Auto` would be lost.
+
+    Args:
+        n_estimators: the number of forecasters.
+        rule, loss, prior, discount, gradient: as for `hedgerow.combine`.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int,
+        rule: RuleLike = "mlpoly",
+        *,
+        loss: str | BaseLoss | None = None,
+        prior: Sequence[float] | None = None,
+        discount: float | None = None,
+        gradient: bool | None = None,
+    ) -> None:
+        self.combiner = Combiner(
+            rule, n_estimators, loss=loss, prior=prior, discount=discount, gradient=gradient
+        )
+
+    @property
+    def weights(self) -> Floats:
+        return self.combiner.weights
+
+    def update(self, y_pred: Any, y_true: Any) -> None:
+        """Learn from forecasts (forecasters, horizons) of one cutoff, and their outcomes."""
+        forecasts, outcomes = as_numbers(y_pred, "y_pred"), as_numbers(y_true, "y_true")
+        count = len(self.combiner.experts)
+        if outcomes.ndim != 1 or forecasts.shape != (count, len(outcomes)):
+            raise HedgerowError(
+                f"y_pred must have a row for each of the {count} forecasters and a column for each "
+                f"outcome, but its shape is {forecasts.shape} and y_true's {outcomes.shape}."
+            )
+        combiner = copy.copy(self.combiner)  # so that a refused value leaves nothing half learned
+        # All horizons were forecast with the same weights, before any of their outcomes came.
+        for horizon, row in enumerate(forecasts.T):
+            combiner.predict(row, key=horizon)
+        for horizon, outcome in enumerate(outcomes.tolist()):
+            if outcome == outcome:
+                combiner.update(outcome, key=horizon)
+            else:
+                combiner.discard(horizon)
+        self.combiner = combiner
+
+    def __repr__(self) -> str:
+        return f"Algorithm({len(self.combiner.experts)}, {self.combiner.rule!r})"
