@@ -1,10 +1,18 @@
 """What the results of `allocate` and `combine` have in common."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from hedgerow._arrays import Floats
+from hedgerow._atomic import PathLike
 from hedgerow.learners import Standing
 from hedgerow.rules.base import Method
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from hedgerow.report.view import View
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -65,3 +73,71 @@ class Run:
     def mixability_gap(self) -> Floats | None:
         """Each row's mean loss under the weights less its mix loss, for an exponential rule."""
         return None if self.trace is None else self.trace[:, 2]
+
+    def report(self, path: PathLike, *, title: str | None = None) -> None:
+        """Write the verdict and every figure as one HTML page that works offline."""
+        from hedgerow.report.page import write_page
+
+        write_page(self._read_view(), path, title)
+
+    def plot_forecast(
+        self, ax: "Axes | None" = None, *, series: object = None, last: int | None = None
+    ) -> "Axes":
+        """Forecast against outcome, over the `last` times if given; for `allocate`, the loss.
+
+        Probabilities are drawn as a calibration curve, and votes as counts of mistakes. A panel
+        of values shows a typical series unless one is named.
+        """
+        from hedgerow.report.forecast_figures import draw_forecast
+
+        return self._plot(draw_forecast, ax, series, last=last)
+
+    def plot_weights(self, ax: "Axes | None" = None, *, series: object = None) -> "Axes":
+        """Weights over time, in one series or averaged over all; if not kept, the latest."""
+        from hedgerow.report.expert_figures import draw_weights
+
+        return self._plot(draw_weights, ax, series)
+
+    def plot_awake(self, ax: "Axes | None" = None, *, series: object = None) -> "Axes":
+        """Which experts answered when."""
+        from hedgerow.report.expert_figures import draw_awake
+
+        return self._plot(draw_awake, ax, series)
+
+    def plot_regret(self, ax: "Axes | None" = None, *, series: object = None) -> "Axes":
+        """Regret over time, against the bound on its final value if there is one."""
+        from hedgerow.report.score_figures import draw_regret
+
+        return self._plot(draw_regret, ax, series)
+
+    def plot_ranking(self, ax: "Axes | None" = None, *, series: object = None) -> "Axes":
+        """Each expert's loss against the combination's, on the rows that the expert answered."""
+        from hedgerow.report.score_figures import draw_ranking
+
+        return self._plot(draw_ranking, ax, series)
+
+    def plot_series(self, ax: "Axes | None" = None) -> "Axes":
+        """The series of a panel where the combination did best and worst against the plain mean."""
+        from hedgerow.report.canvas import plot
+        from hedgerow.report.score_figures import draw_series
+
+        return plot(draw_series, ax, self._read_view())
+
+    def _plot(
+        self, draw: Callable[..., None], ax: "Axes | None", series: object, **options: Any
+    ) -> "Axes":
+        from hedgerow.report.canvas import plot
+
+        view = self._read_view()
+        return plot(draw, ax, view, series=view.find_series(series), **options)
+
+    def _repr_html_(self) -> str:
+        from hedgerow.report.markup import notebook_html
+
+        return notebook_html(self._read_view())
+
+    def _read_view(self) -> "View":
+        from hedgerow.report.reading import view_of_allocation, view_of_combination
+
+        run: Any = self
+        return view_of_combination(run) if hasattr(self, "run") else view_of_allocation(run)

@@ -1,0 +1,41 @@
+"""Fill the templates. This needs no matplotlib, so a notebook's display stays quick."""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from hedgerow.report import words
+from hedgerow.report.verdict import judge, loss_name
+from hedgerow.report.view import View
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("hedgerow.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "counted": words.count,
+        "grouped": "{:,}".format,
+        "number": words.number,
+        "printable": words.printable,
+        "signed": words.signed,
+    }
+    return environment
+
+
+def fill(template: str, view: View, **context: Any) -> str:
+    return (
+        _environment()
+        .get_template(template)
+        .render(view=view, summary=view.summary, loss_name=loss_name(view), **context)
+    )
+
+
+def notebook_html(view: View) -> str:
+    return fill("notebook.html", view, verdict=judge(view))

@@ -1,0 +1,42 @@
+"""The report: one HTML file that needs no script, font or network."""
+
+from functools import partial
+
+from hedgerow._atomic import PathLike, replacing
+from hedgerow.report.markup import fill
+from hedgerow.report.sections import sections_of
+from hedgerow.report.svg import as_svg
+from hedgerow.report.verdict import judge
+from hedgerow.report.view import View
+from hedgerow.report.words import COUNTS
+
+
+def write_page(view: View, path: PathLike, title: str | None) -> None:
+    with replacing(path) as draft:
+        draft.write_text(_page(view, title), encoding="utf-8")
+
+
+def _page(view: View, title: str | None) -> str:
+    verdict = judge(view)
+    sections = sections_of(view, verdict)
+    figures = {
+        section.anchor: [
+            as_svg(partial(draw, view=view), f"{section.anchor}-{index}")
+            for index, draw in enumerate(section.drawings)
+        ]
+        for section in sections
+    }
+    left_out: dict[str, list[str]] = {}
+    for name, reason in view.summary["left_out"].items():
+        left_out.setdefault(reason, []).append(name)
+    counts = view.summary.get("counts", {}).items()
+    return fill(
+        "page.html",
+        view,
+        title=title,
+        verdict=verdict,
+        sections=sections,
+        figures=figures,
+        left_out=left_out,
+        row_notes=[COUNTS[kind].format(f"{count:,}") for kind, count in counts if count],
+    )

@@ -1,0 +1,222 @@
+"""Read a `View` off a result. The protocols say all that a report knows of one."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from hedgerow._arrays import Floats, Ticks
+from hedgerow._engine.scoring import LOG_WEALTH
+from hedgerow._engine.source import Source
+from hedgerow.job.advance import Advance
+from hedgerow.job.job import band_quantiles
+from hedgerow.learners import Standing
+from hedgerow.naming import OUTPUT
+from hedgerow.report.view import Band, Kind, Reader, View, slices
+from hedgerow.scores import Totals
+
+if TYPE_CHECKING:
+    from hedgerow.tables.loss_tables import LossTable
+
+_BANDS_SHOWN = (0.95, 0.8, 0.5)
+
+
+class Played(Protocol):
+    experts: list[str]
+    weights: Floats | None
+    regret: Floats
+    standing: Standing
+
+    @property
+    def summary(self) -> Mapping[str, Any]: ...
+
+
+class Combined(Played, Protocol):
+    run: Advance
+
+    @property
+    def series(self) -> Sequence[Any]: ...
+    @property
+    def totals(self) -> Totals: ...
+
+
+class Allocated(Played, Protocol):
+    loss: Floats
+    source: Source
+    losses: "LossTable | None"
+
+
+def view_of_combination(result: Combined) -> View:
+    run, count = result.run, len(result.regret)
+    job, ledger, settings = run.job, run.job.ledger, run.job.settings
+    ticks = run.rows.get("time", np.arange(job.counted[0] - count, job.counted[0]))
+    values = _values(run.batch.source, run.batch.degrees)
+    weights = None if result.weights is None else result.weights.__getitem__
+    if ledger:
+        values = _joined(values, count, _values(Source(ledger["values"]), None))
+        blank = np.broadcast_to(np.nan, (len(ledger["time"]), len(result.experts)))
+        weights = weights and _joined(weights, count, ledger.get("weights", blank).__getitem__)
+    kind, labels = _kind(run)
+    lines, bands = _forecasts(run)
+    return View(
+        **_shared(result),
+        **_time_axis(ticks, job.clock, settings.time),
+        kind=kind,
+        series=result.series,
+        totals=result.totals,
+        resumed=bool(ledger) or int(job.counted.sum()) > count,
+        corrected="correction" in run.outputs,
+        order=_in_order(run, ticks),
+        series_of_row=run.rows.get("series", np.zeros(count, np.int32)),
+        regret=run.regret,
+        values=values,
+        weights=weights,
+        lines=lines,
+        bands=bands,
+        outcomes=run.rows["outcome"],
+        labels=labels,
+    )
+
+
+def view_of_allocation(run: Allocated) -> View:
+    count, table = len(run.loss), run.losses
+    order = np.arange(count) if table is None or table.order is None else table.order
+    values = _values(run.source, None)
+    return View(
+        **_shared(run),
+        times=np.argsort(order) + 1.0,
+        time_name="round",
+        kind="losses",
+        series=[""],
+        totals=_add_up_losses(values, run.loss, len(run.experts)),
+        order=order,
+        series_of_row=np.zeros(count, np.int32),
+        regret=run.regret,
+        values=values,
+        weights=None if run.weights is None else run.weights.__getitem__,
+        lines={OUTPUT: run.loss},
+    )
+
+
+def _shared(run: Played) -> dict[str, Any]:
+    return {
+        "summary": run.summary,
+        "experts": run.experts,
+        "regrets": run.standing.regrets,
+        "bounds": run.standing.bounds,
+    }
+
+
+def _time_axis(ticks: Ticks, clock: str | None, columns: Sequence[str]) -> dict[str, Any]:
+    if clock == "count":
+        return {"times": ticks + 1.0, "time_name": "row"}
+    times = ticks.astype(np.float64)
+    if clock == "decimal":
+        from hedgerow.tables.times import _flip_negatives
+
+        times = _flip_negatives(ticks).view(np.float64)
+    name = " + ".join(columns) + (" (UTC)" if clock == "zoned" else "")
+    return {"times": times, "time_name": name, "dated": clock in ("local", "zoned")}
+
+
+def _in_order(run: Advance, ticks: Ticks) -> Ticks:
+    """A row that the state remembers is drawn once, however often it is sent again."""
+    rows, count = np.arange(len(ticks)), run.batch.source.rows
+    if run.job.ledger and run.fresh is not None:
+        rows = np.concatenate([rows[count:], rows[:count][run.fresh]])
+    issued = [run.rows["issued"][rows]] if "issued" in run.rows else []
+    return rows[np.lexsort([*issued, ticks[rows]])]
+
+
+def _kind(run: Advance) -> tuple[Kind, Sequence[str]]:
+    settings = run.job.settings
+    if settings.loss.on_votes:
+        first, second = [*map(str, run.job.labels), "other", "other"][:2]
+        return "votes", (second, first)
+    if settings.loss.on_probabilities:
+        return "probabilities", settings.classes
+    return "wealth" if settings.loss.kind == LOG_WEALTH else "values", ()
+
+
+def _forecasts(run: Advance) -> tuple[dict[str, Floats], list[Band]]:
+    settings, ledger = run.job.settings, run.job.ledger
+
+    def columns(name: str) -> Floats:
+        new = run.outputs[name]
+        return (np.concatenate([new, ledger[name]]) if ledger else new).T
+
+    forecast = columns("forecast")
+    if settings.classes:
+        return dict(zip(settings.classes, forecast, strict=True)), []
+    if levels := settings.quantiles:
+        middle = int(np.abs(np.subtract(levels, 0.5)).argmin())
+        label = "median" if levels[middle] == 0.5 else f"{levels[middle]:g} quantile"
+        return {f"{OUTPUT}, {label}": forecast[middle]}, _bands(forecast, levels)
+    name, percents = ("intervals", settings.level) if settings.level else ("bands", settings.bands)
+    return {OUTPUT: forecast[0]}, _bands(
+        columns(name), band_quantiles(percents)
+    ) if percents else []
+
+
+def _bands(ends: Floats, levels: Sequence[float]) -> list[Band]:
+    """Pair quantiles from the outside in, and keep a few of the usual widths."""
+    widths = np.subtract(levels[::-1], levels)[: len(levels) // 2]
+    shown: Sequence[int] = range(len(widths))
+    if len(widths) > len(_BANDS_SHOWN):
+        shown = sorted({int(np.abs(widths - usual).argmin()) for usual in _BANDS_SHOWN})
+    return [
+        Band(_band_label(levels[index], levels[-1 - index]), ends[index], ends[-1 - index])
+        for index in shown
+    ]
+
+
+def _band_label(low: float, high: float) -> str:
+    central = np.isclose(low + high, 1)
+    return f"{100 * (high - low):.6g}% interval" if central else f"quantiles {low:g} to {high:g}"
+
+
+def _values(source: Source, degrees: Source | None) -> Reader:
+    def read(rows: Ticks) -> Floats:
+        # An expert that gave any of a row's quantiles is awake, and fmax passes over the others.
+        values: Floats = np.fmax.reduce(source.take(rows), axis=1)
+        if degrees is not None:
+            values[~(degrees.take(rows)[:, 0] > 0)] = np.nan
+        return values
+
+    return read
+
+
+def _joined(new: Reader, count: int, remembered: Reader) -> Reader:
+    """Read from `count` new rows that are followed by the state's."""
+
+    def read(rows: Ticks) -> Floats:
+        is_new = rows < count
+        first = new(rows[is_new])
+        values = np.empty((len(rows), first.shape[1]))
+        values[is_new], values[~is_new] = first, remembered(rows[~is_new] - count)
+        return values
+
+    return read
+
+
+def _add_up_losses(values: Reader, paid: Floats, width: int) -> Totals:
+    rows = np.flatnonzero(~np.isnan(paid))
+    experts, expert_rows, alongside = np.zeros((3, 1, width))
+    mean = np.zeros(1)
+    for part in slices(len(rows), width):
+        losses = values(rows[part])
+        awake = 1.0 - np.isnan(losses)
+        losses[awake == 0] = 0
+        experts += losses.sum(axis=0)
+        expert_rows += awake.sum(axis=0)
+        alongside += paid[rows[part]] @ awake
+        mean += (losses.sum(axis=1) / np.maximum(awake.sum(axis=1), 1)).sum()
+    return Totals(
+        rows=np.full(1, float(len(rows))),
+        combined=np.full(1, paid[rows].sum()),
+        mean=mean,
+        median=np.full(1, np.nan),
+        experts=experts,
+        expert_rows=expert_rows,
+        alongside=alongside,
+    )

@@ -1,0 +1,150 @@
+"""How well it went: the rankings of experts and of series, and regret against its bound."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from hedgerow._arrays import Floats
+from hedgerow.errors import HedgerowError
+from hedgerow.report import canvas
+from hedgerow.report.canvas import GREEN, GREY, INK, ORANGE
+from hedgerow.report.periods import Periods, periods_of
+from hedgerow.report.standings import Entry, Standings, rank_experts, rank_series
+from hedgerow.report.view import View
+from hedgerow.report.words import number, percent, shortened, signed
+
+_NOTHING_SCORED = "No row has both a forecast and an outcome yet."
+# A bound or a bar this many times the size of the rest would flatten it.
+_TOWERING = 8
+
+
+def draw_ranking(ax: Axes, view: View, series: int | None = None) -> None:
+    standings = rank_experts(view, series)
+    if not standings.ranked:
+        return canvas.say(ax, _NOTHING_SCORED)
+    entries = standings.ends(15, 3)
+    scored = max(entry.rows for entry in entries)
+    notes = [
+        f"mean loss {number(entry.loss)}"
+        if entry.role == "combination"
+        else signed(entry.excess, standings.relative)
+        + (f"  on {percent(entry.rows / scored)} of {view.row_noun}s" * (entry.rows < scored))
+        for entry in entries
+    ]
+    colors = [ORANGE if e.excess < 0 else INK if e.role == "benchmark" else GREY for e in entries]
+    _draw_bars(ax, standings, entries, notes, colors, [entry.rows < scored for entry in entries])
+    title = f"Loss beyond hedgerow's on the same {view.row_noun}s; lower is better"
+    return canvas.dress(ax, canvas.titled(view, title, series), grid="x")
+
+
+def draw_series(ax: Axes, view: View) -> None:
+    if not view.is_panel:
+        raise HedgerowError("plot_series compares the series of a panel, and this run has one.")
+    standings = rank_series(view)
+    if not standings.ranked:
+        return canvas.say(ax, _NOTHING_SCORED)
+    entries = standings.ends(8, 8)
+    notes = [signed(entry.excess, standings.relative) for entry in entries]
+    colors = [GREEN if entry.excess < 0 else ORANGE for entry in entries]
+    _draw_bars(ax, standings, entries, notes, colors, [False] * len(entries))
+    return canvas.dress(ax, "hedgerow's loss beyond the plain mean's; lower is better", grid="x")
+
+
+def _draw_bars(
+    ax: Axes,
+    standings: Standings,
+    entries: Sequence[Entry],
+    notes: Sequence[str],
+    colors: Sequence[str],
+    faint: Sequence[bool],
+) -> None:
+    """A bar for each entry, and a line that counts those left out between them."""
+    place_of = {entry.index: place for place, entry in enumerate(standings.ranked)}
+    skipped = np.diff([place_of[entry.index] for entry in entries], prepend=-1) - 1
+    lines = np.arange(len(entries)) + np.cumsum(skipped > 0)
+    names = np.full(lines[-1] + 1, "", object)
+    names[lines] = [entry.name for entry in entries]
+    names[lines[skipped > 0] - 1] = [f"… {count:,} more" for count in skipped[skipped > 0]]
+    excess = np.array([entry.excess for entry in entries])
+    longest = _TOWERING * np.median(np.abs(excess[excess != 0])) if excess.any() else 1.0
+    lengths = np.clip(excess, -longest, longest)
+    bars = ax.barh(lines, lengths, 0.68, color=colors, linewidth=0)
+    canvas.name_rows(ax, names.tolist())
+    labels = ax.get_yticklabels()
+    for index, (entry, bar, line) in enumerate(zip(entries, bars, lines, strict=True)):
+        bar.set_alpha(0.5 if faint[index] else 1)
+        cut = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} " * bool(
+            lengths[index] != entry.excess
+        )
+        note = ax.annotate(
+            cut + notes[index],
+            (max(lengths[index], 0), line),
+            (5, 0),
+            textcoords="offset points",
+            va="center",
+            fontsize=9,
+        )
+        if entry.role == "combination":
+            for text in (note, labels[line]):
+                text.set(color=GREEN, fontweight="bold")
+    for line in lines[skipped > 0] - 1:
+        labels[line].set_color(GREY)
+    ax.axvline(0, color=INK, linewidth=0.8)
+    low, high = min(lengths.min(), 0), max(lengths.max(), 0)
+    span = high - low or 1.0
+    ax.set_xlim(low - 0.02 * span, high + (0.35 if any(faint) else 0.25) * span)
+    ax.xaxis.set_major_formatter(
+        PercentFormatter(1) if standings.relative else canvas.plain_numbers()
+    )
+
+
+def draw_regret(ax: Axes, view: View, series: int | None = None) -> None:
+    rows = view.rows_of(series)
+    final = np.fmax.reduce(view.regrets, axis=1)
+    if not len(rows) or np.isnan(final if series is None else final[series]).all():
+        return canvas.say(ax, _NOTHING_SCORED)
+    drawn = np.unique(view.series_of_row[rows])
+    periods = periods_of(view, rows, 500, len(drawn))
+    paths = _regret_paths(view, periods, np.searchsorted(drawn, view.series_of_row[rows]))
+    worst = int(np.nan_to_num(paths[:, -1], nan=-np.inf).argmax())
+    label = "regret" if len(drawn) == 1 else f"worst: {shortened(view.series_name(drawn[worst]))}"
+    key = [(canvas.curve(ax, periods, paths[worst], GREEN if len(drawn) == 1 else ORANGE), label)]
+    if len(drawn) > 2:
+        low, middle, high = np.nanquantile(paths, [0.1, 0.5, 0.9], axis=0)
+        key.append((canvas.curve(ax, periods, middle, GREEN), "median series"))
+        key.append((canvas.shade(ax, periods, low, high, GREEN, 0.15), "middle 80% of series"))
+    elif len(drawn) == 2:
+        other = shortened(view.series_name(drawn[1 - worst]))
+        key.append((canvas.curve(ax, periods, paths[1 - worst], GREEN), other))
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    bound, dashes = _bound(view, series), {"color": INK, "linestyle": "--", "linewidth": 1.2}
+    if bound is None:
+        key.append((Line2D([], [], linestyle=""), "no bound is proven"))
+    elif bound > _TOWERING * np.nanmax(np.abs(paths)) > 0:
+        key.append((Line2D([], [], linestyle=""), f"bound {number(bound)}, far above the chart"))
+    else:
+        key.append((ax.axhline(bound, **dashes), f"bound on final regret, {number(bound)}"))  # type: ignore[arg-type]
+    title = canvas.titled(view, "Total loss beyond that of the best expert so far", series)
+    canvas.along_time(ax, view, periods, title, "regret")
+    ax.yaxis.set_major_formatter(canvas.plain_numbers())
+    return canvas.add_key(ax, key)
+
+
+def _regret_paths(view: View, periods: Periods, path_of_row: Floats) -> Floats:
+    """By series and period, the regret at the period's end; NaN before a series starts."""
+    latest = np.full((int(path_of_row.max()) + 1, len(periods.centres)), -1)
+    np.maximum.at(latest, (path_of_row, periods.of_row), np.arange(len(periods.rows)))
+    latest = np.maximum.accumulate(latest, axis=1)
+    return np.where(latest >= 0, view.regret[periods.rows[latest]], np.nan)
+
+
+def _bound(view: View, series: int | None) -> float | None:
+    if series is None or not view.is_panel:
+        return view.summary["bound"]  # type: ignore[no-any-return]
+    if view.bounds is None:
+        return None
+    bound = view.bounds[series, np.nanargmax(view.regrets[series])]
+    return None if np.isnan(bound) else float(bound)

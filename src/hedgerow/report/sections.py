@@ -1,0 +1,120 @@
+"""What the page shows, in order: for each topic a heading, how to read it, and its figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from hedgerow.report.expert_figures import draw_awake, draw_weights
+from hedgerow.report.forecast_figures import draw_forecast, typical_series
+from hedgerow.report.score_figures import draw_ranking, draw_regret, draw_series
+from hedgerow.report.verdict import Verdict
+from hedgerow.report.view import View, slices
+from hedgerow.report.words import percent
+
+_CLOSE_UP = 150
+
+
+class Drawing(Protocol):
+    def __call__(self, ax: Axes, view: View) -> None: ...
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    heading: str
+    guide: str
+    drawings: Sequence[Drawing] = ()
+
+
+def sections_of(view: View, verdict: Verdict) -> list[Section]:
+    scored = verdict.best is not None
+    sections = [
+        _ranking(view) if scored else None,
+        _forecast(view),
+        _weights(view),
+        _regret(view) if view.summary["regret"] is not None else None,
+        _awake(view),
+        _series(view, verdict) if scored else None,
+    ]
+    return [section for section in sections if section]
+
+
+def _ranking(view: View) -> Section:
+    noun = view.row_noun
+    guide = (
+        f"Each expert is compared with the combination on the {noun}s that it answered, so "
+        f"sitting out hard {noun}s earns nothing. Orange bars beat the combination."
+    )
+    return Section("ranking", "Ranking", guide, [draw_ranking])
+
+
+def _forecast(view: View) -> Section:
+    heading, guide = {
+        "values": ("Forecast and outcome", "Each forecast was made before its outcome was known."),
+        "probabilities": (
+            "Forecast and outcome",
+            "Probabilities can be taken at their word where the dots lie on the dashed line: "
+            "what was given 30% then happened three times in ten.",
+        ),
+        "votes": ("Votes and outcomes", "How often the combined vote was wrong, for each outcome."),
+        "wealth": ("Wealth", "The portfolio is rebalanced in every row, without trading costs."),
+        "losses": ("Loss", "What the rule paid, beside the best and worst expert of each period."),
+    }[view.kind]
+    if view.kind != "values":
+        return Section("forecast", heading, guide, [draw_forecast])
+    series = typical_series(view) if view.is_panel else None
+    drawings = [partial(draw_forecast, series=series)]
+    if view.is_panel:
+        guide += " This is a typical series."
+    if np.count_nonzero(np.diff(view.times[view.rows_of(series)])) > 2 * _CLOSE_UP:
+        guide += f" Errors are hard to see from afar, so the last {_CLOSE_UP} times follow."
+        drawings.append(partial(draw_forecast, series=series, last=_CLOSE_UP))
+    if view.resumed and len(view.times) > view.summary["rows"]:
+        guide += " The figures include the earlier rows that the state remembers."
+    return Section("forecast", heading, guide, drawings)
+
+
+def _weights(view: View) -> Section:
+    guide = "How much each expert counted. An expert that is asleep has no weight."
+    if view.weights is None:
+        guide = "The weights of each row were not kept (keep_weights=False), so these are the last."
+    if view.corrected:
+        guide += f" {view.summary['rule_name']} may add a correction to the weighted forecast."
+    return Section("weights", "Weights", guide, [draw_weights])
+
+
+def _regret(view: View) -> Section:
+    guide = (
+        "Below zero, the combination is ahead of every expert. A curve that levels off is keeping "
+        "pace with the best one; a curve that keeps climbing is not."
+    )
+    if view.summary["bound"] is not None:
+        guide += (
+            " The bound is a proof that allows for the worst case, and is often far from tight."
+        )
+    return Section("regret", "Regret", guide, [draw_regret])
+
+
+def _awake(view: View) -> Section:
+    rows, width = view.order, len(view.experts)
+    asleep = sum(np.isnan(view.values(rows[part])).sum() for part in slices(len(rows), width))
+    if not asleep:
+        return Section("awake", "Who was awake", f"Every expert answered every {view.row_noun}.")
+    share = percent(asleep / (len(rows) * width))
+    guide = f"An empty cell is an expert asleep, and {share} of the cells were empty."
+    return Section("awake", "Who was awake", guide, [draw_awake])
+
+
+def _series(view: View, verdict: Verdict) -> Section | None:
+    if verdict.series is None:
+        return None
+    guide = "Series differ in size, so each is measured against the plain mean of its own experts."
+    drawings: list[Drawing] = [draw_series]
+    if view.kind == "values" and len(ranked := verdict.series.ranked) > 1:
+        guide += " The best and the worst are drawn below."
+        drawings += [partial(draw_forecast, series=ranked[end].index) for end in (0, -1)]
+    return Section("series", "Best and worst series", guide, drawings)

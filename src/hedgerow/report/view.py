@@ -1,0 +1,95 @@
+"""The plain data that a report is made from."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from hedgerow._arrays import Codes, Floats, Ticks
+from hedgerow.errors import unknown
+from hedgerow.scores import Totals
+
+Kind = Literal["values", "probabilities", "votes", "wealth", "losses"]
+Reader = Callable[[Ticks], Floats]
+"""Gives some rows of a table that may be too large to copy whole."""
+
+_CELLS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True)
+class Band:
+    label: str
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """A run of `combine` or `allocate`. Arrays by row include those that a state remembers."""
+
+    kind: Kind
+    summary: Mapping[str, Any]
+    experts: Sequence[str]
+    series: Sequence[Any]
+    totals: Totals
+    regrets: Floats
+    bounds: Floats | None
+    resumed: bool = False
+    corrected: bool = False
+    """Whether forecasts hold more than the weighted experts."""
+
+    order: Ticks
+    """The rows to draw, by time and then by issue time."""
+    times: Floats
+    dated: bool = False
+    """Whether `times` are microseconds since 1970, rather than numbers."""
+    time_name: str
+    series_of_row: Codes
+    regret: Floats
+    values: Reader
+    """Each expert's forecast or loss, NaN when it is asleep."""
+    weights: Reader | None
+
+    lines: Mapping[str, Floats]
+    """By label: the forecast, each class's probability, or the loss that was paid."""
+    bands: Sequence[Band] = ()
+    """The widest first."""
+    outcomes: Floats = field(default_factory=lambda: np.empty(0))
+    labels: Sequence[str] = ()
+    """The class or vote that each code in `outcomes` stands for."""
+
+    @property
+    def is_panel(self) -> bool:
+        return len(self.series) > 1
+
+    @property
+    def row_noun(self) -> str:
+        return "round" if self.kind == "losses" else "row"
+
+    def series_name(self, index: int) -> str:
+        return _spelled(self.series[index])
+
+    def find_series(self, name: object) -> int | None:
+        """The index of a series, named as in the input; None stands for all."""
+        if name is None:
+            return None
+        names = [_spelled(each) for each in self.series]
+        if _spelled(name) not in names:
+            raise unknown("series", name, filter(None, names))
+        return names.index(_spelled(name))
+
+    def rows_of(self, series: int | None) -> Ticks:
+        if series is None:
+            return self.order
+        return self.order[self.series_of_row[self.order] == series]
+
+
+def _spelled(name: object) -> str:
+    return " / ".join(map(str, name)) if isinstance(name, tuple | list) else str(name)
+
+
+def slices(rows: int, width: int) -> Iterator[slice]:
+    """Cut a table into pieces that are cheap to copy."""
+    size = max(_CELLS_AT_ONCE // width, 1)
+    return (slice(start, start + size) for start in range(0, rows, size))
