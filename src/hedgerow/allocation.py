@@ -26,6 +26,7 @@ from hedgerow.runs import Run
 from hedgerow.summary import as_json, describe_allocation, shares
 
 if TYPE_CHECKING:
+    from hedgerow.report.view import View
     from hedgerow.tables.loss_tables import LossTable
 
 DEFAULT_RULE = FlipFlop()
@@ -77,12 +78,13 @@ def allocate(
     loss, regret = np.empty(rounds), np.empty(rounds)
     weights = np.empty((rounds, len(names))) if keep_weights else None
     trace = np.empty((rounds, 3)) if played.exponential else None
+    degrees = as_degrees(awake, source)
     schedule = delayed(rounds, whole("block", block, least=1), whole("delay", delay))
     try:
         bank.run(
             schedule if order is None else schedule.through(order),
             source=source,
-            degrees=as_degrees(awake, source),
+            degrees=degrees,
             results=loss,
             weights=weights,
             regrets=regret,
@@ -104,6 +106,7 @@ def allocate(
         trace=trace,
         loss=loss,
         source=source,
+        degrees=degrees,
         losses=table,
     )
 
@@ -115,6 +118,7 @@ class Allocation(Run):
     loss: Floats
     """Each round's mean loss under the weights; for a vote rule, 1 if the vote was wrong."""
     source: Source
+    degrees: Source | None
     losses: "LossTable | None"
 
     @cached_property
@@ -162,6 +166,11 @@ class Allocation(Run):
             "bound": self.bound,
         }
         return as_json(summary)  # type: ignore[no-any-return]
+
+    def _read_view(self) -> "View":
+        from hedgerow.report.reading import view_of_allocation
+
+        return view_of_allocation(self)
 
     def __str__(self) -> str:
         return describe_allocation(self.summary)

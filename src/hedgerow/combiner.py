@@ -144,6 +144,7 @@ class Combiner:
         code = live.free[-1] * 4 + ISSUE
         status = live.loop(live.call, 0, 1, code, index, position, _NAN)
         if status:
+            live.undo_join(index)
             raise self._refusal(status, series, live.values)
         for desk in live.others:
             desk.loop(desk.call, 0, 1, code, index, position, _NAN)
@@ -168,9 +169,8 @@ class Combiner:
         if type(outcome) is not float or not self._is_plain:
             labels, outcome = self._code(outcome)
             if labels != live.job.labels:
-                return self._trying(
-                    labels, [], lambda twin: twin._settle(outcome, series, key, keyed)
-                )
+                self._trying(labels, [], lambda twin: twin._settle(outcome, series, key, keyed))
+                return None
         held = waiting.get(key)
         if held is None or outcome != outcome or live.others:
             return self._settle(outcome, series, key, keyed)

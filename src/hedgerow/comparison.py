@@ -12,7 +12,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.oracles.hindsight import DEFAULT_SWITCHES, Hindsight, hindsight
 from hedgerow.result import Result
 from hedgerow.rules.base import Method, Recipe
-from hedgerow.summary import _count, _figure, _lay_out, _name, as_json
+from hedgerow.summary import as_json, counted, figure, lay_out, printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -86,17 +86,17 @@ class Comparison:
         hidden, ranking = set(experts[_EXPERTS_PRINTED:]), []
         for rank, entry in enumerate(self.entries, 1):
             if entry not in hidden:
-                label = f"{rank:>{len(str(len(self.entries)))}}  {_name(entry.name)}"
+                label = f"{rank:>{len(str(len(self.entries)))}}  {printable(entry.name)}"
                 kind = "hindsight" if entry.hindsight else entry.kind
                 ranking.append((label, entry.loss, f"{kind:<9}  {entry.note}"))
         sleepers = any(entry.note for entry in experts)
         facts = [
             ("Hindsight", "chosen knowing every outcome; nobody could have played it"),
             ("Sleepers", "the mean of the others stands in for an expert asleep" * sleepers),
-            ("Not shown", _count(len(hidden), "worse expert") * bool(hidden)),
+            ("Not shown", counted(len(hidden), "worse expert") * bool(hidden)),
             ("Not run", ", ".join(self.skipped)),
         ]
-        return _lay_out(f"{self.hindsight.heading}:", ranking, facts)
+        return lay_out(f"{self.hindsight.heading}:", ranking, facts)
 
 
 def compare(
@@ -168,7 +168,7 @@ def _experts(best: Hindsight) -> Iterator[Entry]:
     ):
         if count:
             own = float(total / count)
-            note = f"{_figure(own)} on its {_count(count, 'row')}" if count < len(losses) else ""
+            note = f"{figure(own)} on its {counted(count, 'row')}" if count < len(losses) else ""
             yield Entry(name, "expert", float(loss), int(count), own, note)
 
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.allocating import Allocating
-from hedgerow._engine.bank import Bank, Snapshot
+from hedgerow._engine.bank import Bank, Snapshot, restored
 from hedgerow._engine.combining import Combining
 from hedgerow._engine.layout import Layout, Part, planned
 from hedgerow._engine.tally import Tally
@@ -48,12 +49,7 @@ def with_newcomers(rule: Method, setup: Setup, count: int) -> Setup:
 
 def moved(bank: Bank, layout: Layout) -> Bank:
     """The same memory under a layout with more experts, or with other settings."""
-    target = Bank(layout, bank.positions)
-    counts = {scope: len(memory) for scope, memory in bank.memory.items()}
-    target.grow(series=counts["series"], pools=counts["pool"], tickets=counts["ticket"])
-    target.pool_of = bank.pool_of
-    target.restore(bank.export())
-    return target
+    return restored(layout, bank.counts(), bank.pool_of, bank.export())
 
 
 @dataclass(frozen=True)
@@ -114,7 +110,7 @@ class Standing:
         return None if np.isnan(bound) else float(bound)
 
 
-def carried_forward(regret: Floats, starts: Floats | int = 0) -> Floats:
+def carried_forward(regret: Floats, starts: NDArray[np.integer] | int = 0) -> Floats:
     """Give a row that taught nothing the regret before it; `starts` is each row's first peer."""
     source = np.maximum.accumulate(np.where(np.isnan(regret), -1, np.arange(len(regret))))
     return np.where(source >= starts, regret[source], 0.0)

@@ -28,6 +28,7 @@ from hedgerow.scores import Totals, add_up, quantile_scores
 from hedgerow.summary import as_json, describe_combination, shares
 
 if TYPE_CHECKING:
+    from hedgerow.report.view import View
     from hedgerow.tables.frames import Frame
 
 
@@ -247,6 +248,11 @@ class Result(Run):
 
     def __str__(self) -> str:
         return describe_combination(self.summary)
+
+    def _read_view(self) -> "View":
+        from hedgerow.report.reading import view_of_combination
+
+        return view_of_combination(self)
 
     def _scored(self, name: str) -> list[tuple[Source, Floats, Floats, Codes | None]]:
         self._check_input()

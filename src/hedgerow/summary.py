@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow._arrays import Floats
 
-_COUNTS = {
+COUNTS = {
     "repeated": "{} seen before, and given the same forecast",
     "too_old": "{} skipped as older than the state's window",
     "too_late": "{} given no new forecast, since later outcomes are already learned",
@@ -31,63 +31,66 @@ def shares(experts: Sequence[str], weights: Floats) -> dict[str, float]:
     return {experts[index]: weights[index] for index in np.argsort(-np.abs(weights), kind="stable")}
 
 
-def _name(name: str) -> str:
+def printable(name: str) -> str:
     """A user's text, kept from moving the terminal's cursor."""
     return name if name.isprintable() else repr(name)
 
 
-def _some(items: Sequence[str], most: int) -> str:
+def some(items: Sequence[str], most: int) -> str:
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more
 
 
-def _figure(value: float | None) -> str:
+def figure(value: float | None) -> str:
     return (
         "none" if value is None else f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
     )
 
 
-def _count(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _columns(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     roles = [
-        f"{role} = {' + '.join(map(_name, names))}" for role, names in summary["columns"].items()
+        f"{role} = {' + '.join(map(printable, names))}"
+        for role, names in summary["columns"].items()
     ]
     reasons: dict[str, list[str]] = {}
     for name, reason in summary["left_out"].items():
-        reasons.setdefault(reason, []).append(_name(name))
-    left_out = [f"{_some(names, 12)} ({reason})" for reason, names in reasons.items()]
+        reasons.setdefault(reason, []).append(printable(name))
+    left_out = [f"{some(names, 12)} ({reason})" for reason, names in reasons.items()]
     return [
         ("Columns", ", ".join(roles)),
-        ("Experts", _some([_name(name) for name in summary["experts"]], 20)),
+        ("Experts", some([printable(name) for name in summary["experts"]], 20)),
         ("Left out", "; ".join(left_out)),
     ]
 
 
 def _standing(summary: Mapping[str, Any], whose: str) -> list[tuple[str, str]]:
     weights = summary["weights"].items()
-    heavy = [f"{_name(name)} {weight:.0%}" for name, weight in weights if abs(weight or 0) >= 0.005]
+    heavy = [
+        f"{printable(name)} {weight:.0%}" for name, weight in weights if abs(weight or 0) >= 0.005
+    ]
     regret = ""
     if summary["regret"] is not None:
-        regret = f"{_figure(summary['regret'])} in total against the best expert{whose}"
+        regret = f"{figure(summary['regret'])} in total against the best expert{whose}"
         if summary["bound"] is not None:
-            regret += f", provably at most {_figure(summary['bound'])}"
-    return [("Weight now", _some(heavy, 5)), ("Regret", regret)]
+            regret += f", provably at most {figure(summary['bound'])}"
+    return [("Weight now", some(heavy, 5)), ("Regret", regret)]
 
 
-def _lay_out(
+def lay_out(
     head: str, ranking: Sequence[tuple[str, float | None, str]], facts: Sequence[tuple[str, str]]
 ) -> str:
-    figures = [_figure(value) for _, value, _ in ranking]
+    figures = [figure(value) for _, value, _ in ranking]
     labels, width = (
         max((len(row[0]) for row in ranking), default=0),
         max(map(len, figures), default=0),
     )
     table = [
-        f"  {label:<{labels}}  {figure:>{width}}  {remark}".rstrip()
-        for (label, _, remark), figure in zip(ranking, figures, strict=True)
+        f"  {label:<{labels}}  {text:>{width}}  {remark}".rstrip()
+        for (label, _, remark), text in zip(ranking, figures, strict=True)
     ]
     notes = [f"{label + ':':<12}{text}" for label, text in facts if text]
     return "\n".join([head, *table, "", *notes])
@@ -96,39 +99,39 @@ def _lay_out(
 def describe_combination(summary: Mapping[str, Any]) -> str:
     series = f" of {summary['series']:,} series" if summary["series"] > 1 else ""
     head = (
-        f"Combined {_count(len(summary['experts']), 'expert')} on {_count(summary['rows'], 'row')}"
+        f"Combined {counted(len(summary['experts']), 'expert')} on {counted(summary['rows'], 'row')}"
         f"{series} with {summary['rule_name']}.\n\n"
     )
     ranking: list[tuple[str, float | None, str]] = []
     if scored := summary["scored_rows"]:
-        head += f"Mean {_name(summary['loss'])} loss over {_count(scored, 'row')}:"
+        head += f"Mean {printable(summary['loss'])} loss over {counted(scored, 'row')}:"
         ranking.append(("hedgerow", summary["combined"], ""))
         if best := summary["best_expert"]:
-            remark = _name(best["name"])
+            remark = printable(best["name"])
             if best["rows"] < scored:
-                remark += f", on its {best['rows']:,} rows (hedgerow: {_figure(best['combined'])})"
+                remark += f", on its {best['rows']:,} rows (hedgerow: {figure(best['combined'])})"
             ranking.append(("best expert", best["loss"], remark))
         ranking += [("plain mean", summary["mean"], ""), ("median", summary["median"], "")]
     else:
         head += "No row has both a forecast and an outcome, so there is nothing to score."
     others = [
-        f"{name} {value:.1%}" if name.startswith("coverage") else f"{name} loss {_figure(value)}"
+        f"{name} {value:.1%}" if name.startswith("coverage") else f"{name} loss {figure(value)}"
         for name, value in summary["other_scores"].items()
         if value is not None
     ]
     counts = summary["counts"].items()
-    rows = [_COUNTS[kind].format(f"{count:,}") for kind, count in counts if count]
+    rows = [COUNTS[kind].format(f"{count:,}") for kind, count in counts if count]
     standing = _standing(summary, " of the worst series" if series else "")
-    facts = [("Also", _some(others, 12)), *standing, *_columns(summary), ("Rows", "; ".join(rows))]
-    return _lay_out(head, ranking, facts)
+    facts = [("Also", some(others, 12)), *standing, *_columns(summary), ("Rows", "; ".join(rows))]
+    return lay_out(head, ranking, facts)
 
 
 def describe_allocation(summary: Mapping[str, Any]) -> str:
     head = (
-        f"Played {summary['rule_name']} over {_count(len(summary['experts']), 'expert')} for "
-        f"{_count(summary['rows'], 'round')}.\n\nTotal loss:"
+        f"Played {summary['rule_name']} over {counted(len(summary['experts']), 'expert')} for "
+        f"{counted(summary['rows'], 'round')}.\n\nTotal loss:"
     )
     ranking = [("hedgerow", summary["loss"], "")]
     if best := summary["best_expert"]:
-        ranking.append(("best expert", best["loss"], _name(best["name"])))
-    return _lay_out(head, ranking, [*_standing(summary, ""), *_columns(summary)])
+        ranking.append(("best expert", best["loss"], printable(best["name"])))
+    return lay_out(head, ranking, [*_standing(summary, ""), *_columns(summary)])

@@ -28,30 +28,35 @@ class Advice(Record):
     low: Vector = issued("components")
     high: Vector = issued("components")
     """The awake experts' range; `low` is above `high` where nobody gave the component."""
+    graded: bool = issued()
+    """Whether the caller gave degrees."""
     degrees: Vector = scratch()
 
     def read(self, call: Call, row: int) -> int:
         """Load a row, and return any fault."""
-        awake, degrees = self.awake, self.degrees
+        awake, degrees, attendance = self.awake, self.degrees, 0.0
+        self.graded = call.degrees != 0
         if call.degrees:
             read_row(call.degrees, row, 0, degrees)
-        attendance = 0.0
         for component in range(len(self.values)):
             values = self.values[component]
             read_row(call.source, row, component, values)
-            attendance = 0.0
+            lows, highs, attendance = math.inf, -math.inf, 0.0
             for k in blocks(values):
-                degree = where(is_number(values[k]), 1, 0)
-                if call.degrees:
-                    values[k] = where(degrees[k] > 0, values[k], math.nan)
-                    degree = where(is_number(values[k]), degrees[k], 0)
-                if component:
-                    degree = maximum(degree, awake[k])
+                value = values[k]
+                degree = where(is_number(value), 1, 0)
+                if component or call.degrees:
+                    if call.degrees:
+                        value = where(degrees[k] > 0, value, math.nan)
+                        degree, values[k] = where(is_number(value), degrees[k], 0), value
+                    degree = maximum(degree, awake[k]) if component else degree
                 awake[k] = degree
                 attendance += degree
-            self.measure(component)
-            if self.low[component] < self.floor or self.high[component] > self.ceiling:
+                lows, highs = minimum(value, lows), maximum(value, highs)
+            low, high = min_of(lows), max_of(highs)
+            if low < self.floor or high > self.ceiling:
                 return BAD_VALUE
+            self.low[component], self.high[component] = low, high
         self.attendance = sum_of(attendance)
         return self.rescale_classes() if self.classes else 0
 
@@ -79,8 +84,12 @@ class Advice(Record):
     def all_awake(self) -> bool:
         return self.attendance == len(self.awake)
 
-    def mix(self, weights: Vector, out: Vector) -> None:
-        """Fill `out` with each component's convex mix, over the experts who gave it."""
+    def mix(self, weights: Vector, out: Vector) -> float:
+        """Fill `out` with each component's convex mix, over the experts who gave it.
+
+        Returns how far the last lies above its `low`, which is more exact than their difference.
+        """
+        rise = 0.0
         for component in range(len(out)):
             values, low = self.values[component], self.low[component]
             # Measuring from the lowest keeps the mix exact when all agree, whatever their size.
@@ -93,6 +102,7 @@ class Advice(Record):
                 share = sum_of(shares)
                 rise = rise / share if share > 0 else self.mean_rise(component)
             out[component] = min(low + rise, self.high[component]) if rise == rise else rise
+        return rise
 
     def mean_rise(self, component: int) -> float:
         """How far the plain mean of a component lies above `low`; NaN if nobody gave it."""

@@ -51,7 +51,8 @@ class Allocating(Task):
             float64s(call.results)[row] = float64s(call.regrets)[row] = math.nan
             return 0
         round.wins_ties = False
-        fault = mixer.learn(advice.values[0], advice.awake, self.played, self.played_at)
+        mixer.observe(advice.values[0], advice.awake, self.played, advice.graded)
+        fault = mixer.learn(self.played, self.played_at, advice.all_awake())
         if fault:
             return fault
         paid = round.vote_is_wrong() - round.least if self.votes else round.paid + round.drift

@@ -1,6 +1,5 @@
 """The memory of one learner over all its series, and running events on it."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,7 +12,7 @@ from hedgerow._engine.layout import Layout
 from hedgerow._engine.loop import BOTH, Call, loop_for
 from hedgerow._engine.records import SCOPES
 from hedgerow._engine.schedule import Schedule
-from hedgerow._engine.source import Source, address_of
+from hedgerow._engine.source import Source, address_of, aligned
 from hedgerow._engine.workers import work_through
 
 # A call of the loop touches about this many numbers, a few hundredths of a second's work.
@@ -43,16 +42,28 @@ class Bank:
             inner = (self.positions,) if scope in ("position", "cell") else ()
             shape = (max(len(old), count), *inner, len(blank))
             if shape != old.shape:
-                new = self.memory[scope] = np.empty(shape)
+                new = self.memory[scope] = aligned(shape) if len(blank) else np.empty(shape)
                 if len(blank):
                     new[...] = blank
                     if len(old):
                         new[tuple(map(slice, old.shape))] = old
 
     def copy(self) -> "Bank":
-        twin = copy.copy(self)
-        twin.memory = {scope: memory.copy() for scope, memory in self.memory.items()}
+        twin = Bank(self.layout, self.positions)
+        twin.pool_of = self.pool_of
+        for scope, memory in self.memory.items():
+            twin.memory[scope] = aligned(memory.shape)
+            twin.memory[scope][...] = memory
         return twin
+
+    def counts(self) -> dict[str, int]:
+        """The arguments for `grow` that make another bank this large."""
+        series, pools, tickets = (len(self.memory[scope]) for scope in ("series", "pool", "ticket"))
+        return {"series": series, "pools": pools, "positions": self.positions, "tickets": tickets}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By field, since padding depends on the processor.
+        return restored, (self.layout, self.counts(), self.pool_of, self.export())
 
     def rearrange(self, pool_of: Codes, series: Codes, pools: Codes) -> None:
         """Make room for new series and pools; the old ones move to the places given."""
@@ -71,17 +82,6 @@ class Bank:
             if slot.scope != "scratch"
         }
 
-    def restore(self, fields: Mapping[str, Floats]) -> None:
-        """Fill the bank, already grown, from `export`. Experts added since take the spare entry."""
-        for name, target in self.export().items():
-            saved = fields[name]
-            if not self.layout.slots[name].shape:
-                target[tuple(map(slice, saved.shape))] = saved
-                continue
-            window = target[tuple(map(slice, saved.shape[:-1]))]
-            window[...] = saved[..., -1:]
-            window[..., : saved.shape[-1]] = saved
-
     def call(self, scratch: Floats, **addresses: int) -> Call:
         """Describe the bank to the loop. The call is valid until the bank next grows."""
         described = []
@@ -94,7 +94,9 @@ class Bank:
 
     def scratch(self) -> Floats:
         """Working room for one thread: the table of scopes, then the scratch fields."""
-        return np.zeros(8 + self.layout.sizes["scratch"])
+        room = aligned((8 + self.layout.sizes["scratch"],))
+        room.fill(0)
+        return room
 
     def run(self, schedule: Schedule, **arrays: NDArray[Any] | Source | None) -> None:
         """Process a schedule. `arrays` are the inputs and outputs by row, named as in `Call`."""
@@ -117,6 +119,24 @@ class Bank:
 
         stride = math.ceil(_NUMBERS_PER_CALL / (sum(self.layout.sizes.values()) + 100))
         work_through(schedule.cuts, start_worker, stride)
+
+
+def restored(
+    layout: Layout, counts: Mapping[str, int], pool_of: Codes, fields: Mapping[str, Floats]
+) -> Bank:
+    """A bank filled from another's `export`. Experts added since take the spare entry."""
+    bank = Bank(layout)
+    bank.grow(**counts)
+    bank.pool_of = pool_of
+    for name, target in bank.export().items():
+        saved = fields[name]
+        if layout.slots[name].shape:
+            window = target[tuple(map(slice, saved.shape[:-1]))]
+            window[...] = saved[..., -1:]
+            window[..., : saved.shape[-1]] = saved
+        else:
+            target[...] = saved
+    return bank
 
 
 class Snapshot:

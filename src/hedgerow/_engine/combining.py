@@ -43,20 +43,27 @@ class SingleRule(Learner):
     mixer: Mixer = part()
     gradient: bool = setting()
     played_at: float = issued()
+    rise: float = issued()
     linearised: Vector = scratch()
 
     def forecast(self, advice: Advice, scoring: Scoring) -> int:
         self.mixer.play(advice.awake, self.weights)
         self.played_at = self.mixer.rule.rounds
-        advice.mix(self.weights, self.mixed)
+        self.rise = advice.mix(self.weights, self.mixed)
         return self.mixer.refuses(advice.all_awake())
 
     def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:
-        if self.gradient:
-            losses = self.linearised
-            scoring.linearised(advice, self.mixed, outcome, losses)
-        self.mixer.round.wins_ties = outcome == scoring.tie
-        return self.mixer.learn(losses, advice.awake, self.weights, self.played_at)
+        mixer = self.mixer
+        if self.gradient and len(self.mixed) == 1 and not advice.graded:
+            slope = scoring.slope_at(advice, self.mixed[0], outcome, 0)
+            mixer.observe_line(advice.values[0], advice.low[0], advice.high[0], self.rise, slope)
+        else:
+            if self.gradient:
+                losses = self.linearised
+                scoring.linearised(advice, self.mixed, outcome, losses)
+            mixer.observe(losses, advice.awake, self.weights, advice.graded)
+        mixer.round.wins_ties = outcome == scoring.tie
+        return mixer.learn(self.weights, self.played_at, advice.all_awake())
 
     def report(self, trace: int, row: int) -> None:
         self.mixer.report(trace, row)
@@ -137,7 +144,7 @@ class Combining(Task):
             if fault:
                 return fault
             learner.report(call.trace, row)
-            regret = self.tally.add(paid, self.losses, advice.awake, True)
+            regret = self.tally.add(paid, self.losses, advice.awake, advice.graded)
         if call.regrets:
             float64s(call.regrets)[row] = regret
         return 0

@@ -15,10 +15,12 @@ class Desk:
     one more Python call would be a tenth of a round's time.
     """
 
-    def __init__(self, bank: Bank, values: Floats, results: int) -> None:
+    def __init__(
+        self, bank: Bank, values: Floats, results: int, offsets: Floats | None = None
+    ) -> None:
         """`values` is (components, experts); `results` counts the numbers that an issue gives."""
         self.values, self.results = values, np.full(results, np.nan)
-        self.weights, self.offsets = np.full(values.shape[1], np.nan), np.full(results, np.nan)
+        self.weights, self.offsets = np.full(values.shape[1], np.nan), offsets
         self.regret = np.zeros(1)
         self._source, self._scratch = Source(values[None]), bank.scratch()
         self._memory = dict(bank.memory), bank.pool_of
@@ -28,6 +30,6 @@ class Desk:
             source=self._source.address,
             results=address_of(self.results),
             weights=address_of(self.weights),
-            offsets=address_of(self.offsets),
+            offsets=address_of(offsets),
             regrets=address_of(self.regret),
         )

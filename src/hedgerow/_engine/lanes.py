@@ -1,4 +1,4 @@
-"""Four floats at a time, for compiled steps.
+"""Four floats at a time, or eight with AVX-512, for compiled steps.
 
 LLVM leaves short loops, sums, minima and `exp` scalar unless it may reorder arithmetic. Spelling
 the lanes out keeps ten experts as fast, per expert, as a thousand, and fixes the order of every
@@ -10,13 +10,13 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
-WIDTH = 4
+WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 Lanes: TypeAlias = Any
 
 DOUBLE, INDEX, WORD = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
@@ -40,7 +40,7 @@ register_model(MaskType)(
 )
 
 
-def _shuffle(builder: Any, lanes: Any, order: list[int]) -> Any:
+def shuffle(builder: Any, lanes: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(lanes, lanes, ir.Constant(ir.VectorType(INDEX, WIDTH), order))
 
 
@@ -51,7 +51,7 @@ def _all(value: float, kind: Any = DOUBLE) -> Any:
 @lower_cast(types.Number, LanesType)  # type: ignore[untyped-decorator]
 def _spread(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     value = context.cast(builder, value, source, types.float64)
-    return _shuffle(builder, builder.insert_element(_all(0.0), value, INDEX(0)), [0] * WIDTH)
+    return shuffle(builder, builder.insert_element(_all(0.0), value, INDEX(0)), [0] * WIDTH)
 
 
 def define(
@@ -106,7 +106,7 @@ def _reduce(join: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, lanes: Any) -> Any:
         distance = WIDTH
         while distance := distance // 2:
-            partners = _shuffle(builder, lanes, [lane ^ distance for lane in range(WIDTH)])
+            partners = shuffle(builder, lanes, [lane ^ distance for lane in range(WIDTH)])
             lanes = join(builder, lanes, partners)
         return builder.extract_element(lanes, INDEX(0))
 

@@ -17,6 +17,7 @@ from hedgerow._engine.records import (
     RecordType,
     fields_of,
 )
+from hedgerow._engine.source import aligned
 from hedgerow._engine.vectors import padded
 
 P = ParamSpec("P")
@@ -72,7 +73,8 @@ class Layout:
         self.sizes = dict.fromkeys(SCOPES, 0)
         self._starts: list[tuple[Slot, Any]] = []
         words, self.type = self._place(root, "", {}, "series")
-        self.plan = np.array(words, np.int64)
+        self.plan = aligned((len(words),)).view(np.int64)
+        self.plan[:] = words
         self.blank = {scope: np.zeros(size) for scope, size in self.sizes.items()}
         for slot, start in self._starts:
             # A single number fills the padding too, whose first entry is what a newcomer inherits.
@@ -98,8 +100,7 @@ class Layout:
         for name, field in sorted(fields.items(), key=lambda item: _turn(item[1])):
             if field.place == "part":
                 inner, kinds[name], home = self._nest(part.values[name], path + name, axes, scope)
-                entry = [len(words), SCOPES.index(home)]
-                words += inner
+                entry = [_extend(words, inner), SCOPES.index(home)]
             elif field.place == "span":
                 entry = [first, self.sizes[scope] - first, self.sizes[scope] - first]
             elif field.place == "decays":
@@ -125,8 +126,7 @@ class Layout:
         words, kinds = [len(inner)] + [0] * (2 * len(inner)), set()
         for index, item in enumerate(inner):
             block, kind, home = self._nest(item, f"{path}.{index}", axes, scope)
-            words[1 + 2 * index : 3 + 2 * index] = len(words), SCOPES.index(home)
-            words += block
+            words[1 + 2 * index : 3 + 2 * index] = _extend(words, block), SCOPES.index(home)
             kinds.add(kind)
         if len(kinds) != 1:
             raise TypeError(f"{path} needs one or more parts, all made of the same classes")
@@ -168,11 +168,16 @@ def _turn(field: Field) -> int:
     return {"part": 2, "span": 3, "decays": 3}.get(field.place, 1 if field.axes else 0)
 
 
+def _extend(words: list[int], more: list[int]) -> int:
+    """Add words from the next whole block on, and return where they start."""
+    words += [0] * (-len(words) % WIDTH) + more
+    return len(words) - len(more)
+
+
 def _append(words: list[int], values: Any) -> list[int]:
-    entry = [len(words), len(values), padded(len(values))]
-    words += np.asarray(values, np.float64).view(np.int64).tolist()
-    words += [0] * (entry[2] - entry[1])
-    return entry
+    room = np.zeros(padded(len(values)))
+    room[: len(values)] = values
+    return [_extend(words, room.view(np.int64).tolist()), len(values), len(room)]
 
 
 def _constant(words: list[int], field: Field, value: Any) -> list[int]:

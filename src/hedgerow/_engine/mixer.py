@@ -3,10 +3,10 @@
 import math
 
 from hedgerow._engine.faults import ASLEEP, BAD_LOSS, LATE, OUT_OF_RANGE
-from hedgerow._engine.lanes import max_of, maximum, min_of, minimum, sum_of, where
+from hedgerow._engine.lanes import Lanes, is_number, max_of, maximum, min_of, minimum, sum_of, where
 from hedgerow._engine.records import Field, Record, kept, part, scratch, setting
 from hedgerow._engine.steps import step
-from hedgerow._engine.vectors import Vector, blocks, float64s
+from hedgerow._engine.vectors import Block, Vector, blocks, float64s
 
 # A vote within this of one half is a tie.
 TIE = 5e-13
@@ -31,6 +31,11 @@ class Round(Record):
     rate: float = scratch()
     gap: float = scratch()
     """An exponential rule's report: its learning rate and mixability gap."""
+
+    def enter(self, k: Block, losses: Lanes, paid: float, spread: float, everyone: Vector) -> None:
+        """Store a block's losses, and its regrets."""
+        regrets = (paid - losses) * everyone[k]
+        self.losses[k], self.regrets[k] = losses, where(abs(regrets) > 1e-12 * spread, regrets, 0)
 
     def vote_is_wrong(self) -> bool:
         return self.least + self.paid >= (0.5 + TIE if self.wins_ties else 0.5 - TIE)
@@ -63,10 +68,10 @@ class RuleState(Record):
     def forget(self, discount: float) -> None:
         memory, decays = self.memory, self.decays
         for k in blocks(memory):
-            twice = where(decays[k] > 1, discount * discount, discount)
-            faded = memory[k] * twice
+            factor = where(decays[k] > 1, discount * discount, where(decays[k] > 0, discount, 1))
+            faded = memory[k] * factor
             # Denormal numbers are slow, and weigh nothing.
-            memory[k] = where(decays[k] > 0, where(abs(faded) < 1e-290, 0, faded), memory[k])
+            memory[k] = where(abs(faded) < 1e-290, 0, faded)
 
 
 @step
@@ -94,7 +99,7 @@ def restrict(weights: Vector, awake: Vector, fallback: Vector) -> None:
         weights[k] = where(awake[k] > 0, weights[k] * awake[k], 0)
         lanes += weights[k]
     total = sum_of(lanes)
-    if not 0 < total < math.inf:
+    if not 0 < total < 1e308:
         for k in blocks(weights):
             weights[k] = fallback[k] * awake[k]
         total = dot(fallback, awake)
@@ -127,70 +132,74 @@ class Mixer(Record):
             out[0] = 1.0
         restrict(out, awake, self.rule.prior)
 
-    def learn(self, losses: Vector, awake: Vector, played: Vector, played_at: float) -> int:
-        """Learn from the weights `played` when `rule.rounds` was `played_at`; return any fault."""
-        rule, round = self.rule, self.round
+    def observe(self, losses: Vector, awake: Vector, played: Vector, graded: bool) -> None:
+        """Fill in the round as the weights `played` saw it; `graded` if degrees were given."""
+        round, fed, lows, highs = self.round, self.round.losses, math.inf, -math.inf
+        for k in blocks(losses):
+            loss = where(awake[k] > 0, losses[k], math.nan)
+            lows, highs = minimum(loss, lows), maximum(loss, highs)
+        least, lanes = min_of(lows), 0.0
+        for k in blocks(losses):
+            lanes += where(awake[k] > 0, played[k] * (losses[k] - least), 0)
+        paid, spread = sum_of(lanes), max_of(highs) - least
+        if graded:
+            # Half-awake experts move towards the mixture, and the extremes with them.
+            lows, highs = math.inf, -math.inf
+            for k in blocks(losses):
+                loss = paid + awake[k] * (losses[k] - least - paid)
+                fed[k] = where(awake[k] == 1, losses[k] - least, where(awake[k] > 0, loss, paid))
+                lows, highs = minimum(fed[k], lows), maximum(fed[k], highs)
+            shift, losses = min_of(lows), fed
+            least, paid, spread = least + shift, paid - shift, max_of(highs) - shift
+        else:
+            shift = least
+        round.least, round.paid, round.spread = least, paid, spread
+        for k in blocks(losses):
+            loss = where(awake[k] > 0, losses[k] - shift, paid)
+            round.enter(k, loss, paid, spread, self.everyone)
+
+    def observe_line(
+        self, values: Vector, low: float, high: float, rise: float, slope: float
+    ) -> None:
+        """`observe` in one pass, for the gradient trick around the mix `low + rise` of `values`."""
+        round, best = self.round, low if slope >= 0 else high
+        spread = abs(slope) * (high - low)
+        paid = min(max(slope * (rise - (best - low)), 0.0), spread)
+        round.least, round.paid, round.spread = -paid, paid, spread
+        for k in blocks(values):
+            loss = where(is_number(values[k]), slope * (values[k] - best), paid)
+            round.enter(k, loss, paid, spread, self.everyone)
+
+    def learn(self, played: Vector, played_at: float, all_awake: bool) -> int:
+        """Learn the round just observed, `played` when `rule.rounds` was `played_at`."""
+        rule, round, everyone = self.rule, self.round, self.everyone
         late = played_at != rule.rounds
         if late and not self.takes_delay:
             return LATE
-        all_awake = self.observe(losses, awake, played)
         if not math.isfinite(round.paid + round.spread):
             return BAD_LOSS
+        if not rule.admits(round):
+            return OUT_OF_RANGE
+        round.drift = 0.0
         if late or (rule.needs_weights() and not all_awake):
-            self.play(self.everyone, round.weights)
+            self.play(everyone, round.weights)
         elif rule.needs_weights():
             for k in blocks(played):
                 round.weights[k] = played[k]
-        round.drift = 0.0
         if late:
-            paid_now = dot(round.weights, round.losses)
-            round.drift = round.paid - paid_now
-            round.paid = paid_now
-        paid, noise, everyone = round.paid, 1e-12 * round.spread, self.everyone
-        for k in blocks(losses):
-            regret = paid - round.losses[k]
-            round.regrets[k] = where(abs(regret) > noise, regret, 0) * everyone[k]
-        if not rule.admits(round):
-            return OUT_OF_RANGE
-        if late:
+            paid = dot(round.weights, round.losses)
+            round.drift, round.paid = round.paid - paid, paid
             self.late_rounds += 1
             for k in blocks(everyone):
+                round.enter(k, round.losses[k], paid, round.spread, everyone)
                 self.drift[k] += round.drift * everyone[k]
         round.rate, round.gap = math.inf, 0.0
-        if len(losses) > 1:
+        if len(played) > 1:
             rule.update(round)
         rule.rounds += 1
         if self.discount < 1:
             rule.forget(self.discount)
         return 0
-
-    def observe(self, losses: Vector, awake: Vector, played: Vector) -> bool:
-        """Fill in the round's losses, as the issued weights saw them; say if all were awake."""
-        round, fed = self.round, self.round.losses
-        lows, highs, degrees, heads = math.inf, -math.inf, 0.0, 0.0
-        for k in blocks(losses):
-            loss = where(awake[k] > 0, losses[k], math.nan)
-            lows, highs = minimum(loss, lows), maximum(loss, highs)
-            degrees += awake[k]
-            heads += where(awake[k] > 0, 1, 0)
-        least, lanes = min_of(lows), 0.0
-        for k in blocks(losses):
-            fed[k] = where(awake[k] > 0, losses[k] - least, 0)
-            lanes += played[k] * fed[k]
-        paid, spread, degree = sum_of(lanes), max_of(highs) - least, sum_of(degrees)
-        for k in blocks(losses):
-            fed[k] = where(awake[k] == 1, fed[k], paid + awake[k] * (fed[k] - paid))
-        if degree != sum_of(heads):
-            # Half-awake experts have moved towards the mixture, and the extremes with them.
-            lows, highs = math.inf, -math.inf
-            for k in blocks(losses):
-                lows, highs = minimum(fed[k], lows), maximum(fed[k], highs)
-            rise = min_of(lows)
-            for k in blocks(losses):
-                fed[k] -= rise
-            least, paid, spread = least + rise, paid - rise, max_of(highs) - rise
-        round.least, round.paid, round.spread = least, paid, spread
-        return bool(degree == len(losses))
 
     def report(self, trace: int, row: int) -> None:
         """Store the last round's rate, mix loss and mixability gap, if they are wanted."""

@@ -25,7 +25,7 @@ from numba.core.typing.templates import (
 )
 from numba.extending import lower_builtin
 
-from hedgerow._engine.lanes import DOUBLE, WORD, primitive
+from hedgerow._engine.lanes import DOUBLE, WIDTH, WORD, primitive
 from hedgerow._engine.steps import template_of
 from hedgerow._engine.vectors import FLOATS, INT, MATRIX, VECTOR, Matrix, Vector, pack, structure
 
@@ -188,7 +188,10 @@ def _get(context: Any, builder: Any, record: RecordType, value: Any, name: str) 
     if field.place == "part":
         return _enter(builder, value, word(0), word(1))
     if field.axes:
-        return pack(builder, address(), *(word(1 + index) for index in range(len(field.axes) + 1)))
+        shape = [word(1 + index) for index in range(len(field.axes) + 1)]
+        # Knowing that there is always a block saves a test before every loop.
+        shape[1].set_metadata("range", builder.module.add_metadata([WORD(WIDTH), WORD(2**40)]))
+        return pack(builder, address(), *shape)
     if field.place != "setting":
         return context.cast(builder, builder.load(address()), types.float64, _KINDS[field.kind])
     if field.kind is float:

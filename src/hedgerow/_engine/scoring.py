@@ -96,29 +96,32 @@ class Scoring(Record):
 
     def expert_losses(self, advice: Advice, mixed: Vector, outcome: float, out: Vector) -> None:
         """Fill `out` with each expert's loss. Where one gave no value, `mixed` stands in."""
-        share = self.share(mixed)
-        for k in blocks(out):
-            out[k] = 0
+        share, started = self.share(mixed), False
         for component in range(len(mixed)):
             values, own = advice.values[component], mixed[component]
             target = self.target(outcome, component)
             if own == own:
                 for k in blocks(out):
                     given = where(is_number(values[k]), values[k], own)
-                    out[k] += share * self.value(given, target, component)
+                    loss = share * self.value(given, target, component)
+                    out[k] = out[k] + loss if started else loss
+                started = True
+
+    def slope_at(self, advice: Advice, forecast: float, outcome: float, component: int) -> float:
+        # Rounding must not choose the side of a kink, or units and column order would.
+        target = self.target(outcome, component)
+        size = max(abs(advice.low[component]), abs(advice.high[component]))
+        on_kink = self.kind <= PINBALL and abs(forecast - target) <= _ROUNDING * size
+        return self.slope(target if on_kink else forecast, target, component)
 
     def linearised(self, advice: Advice, mixed: Vector, outcome: float, out: Vector) -> None:
         """The gradient trick: each expert's loss to first order around `mixed`, less its own."""
-        share = self.share(mixed)
-        for k in blocks(out):
-            out[k] = 0
+        share, started = self.share(mixed), False
         for component in range(len(mixed)):
             values, own = advice.values[component], mixed[component]
-            target = self.target(outcome, component)
             if own == own:
-                # Rounding must not choose the side of a kink, or units and column order would.
-                size = max(abs(advice.low[component]), abs(advice.high[component]))
-                on_kink = self.kind <= PINBALL and abs(own - target) <= _ROUNDING * size
-                slope = share * self.slope(target if on_kink else own, target, component)
+                slope = share * self.slope_at(advice, own, outcome, component)
                 for k in blocks(out):
-                    out[k] += where(is_number(values[k]), slope * (values[k] - own), 0)
+                    loss = where(is_number(values[k]), slope * (values[k] - own), 0)
+                    out[k] = out[k] + loss if started else loss
+                started = True

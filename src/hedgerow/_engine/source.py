@@ -10,9 +10,20 @@ from numpy.typing import NDArray
 from hedgerow._arrays import Flags, Floats
 from hedgerow._engine.lanes import WIDTH
 from hedgerow._engine.steps import step
-from hedgerow._engine.vectors import Vector, blocks, float32s, float64s, int32s, int64s, view
+from hedgerow._engine.vectors import (
+    Vector,
+    blocks,
+    float32s,
+    float64s,
+    int32s,
+    int64s,
+    last_block,
+    tail,
+    view,
+)
 
-_PACKED, _FLOAT64, _FLOAT32, _INT64, _INT32 = range(5)
+# The first two are float64 with no expert absent, side by side or not.
+_PACKED, _COLUMNS, _FLOAT64, _FLOAT32, _INT64, _INT32 = range(6)
 _TYPES = {
     np.dtype(np.float64): _FLOAT64,
     np.dtype(np.float32): _FLOAT32,
@@ -25,6 +36,14 @@ Column = NDArray[Any] | None
 def address_of(array: NDArray[Any] | None) -> int:
     """Where an array's data starts; whoever uses the address must keep the array alive."""
     return 0 if array is None else array.ctypes.data
+
+
+def aligned(shape: tuple[int, ...]) -> Floats:
+    """An uninitialised array that starts on a cache line: a block astride two is twice as slow."""
+    size = math.prod(shape)
+    room = np.empty(size + 7)
+    start = -address_of(room) % 64 // 8
+    return room[start : start + size].reshape(shape)
 
 
 class Source:
@@ -51,6 +70,8 @@ class Source:
             dtype, strides = kinds.pop()
             addresses = [address_of(column) for row in values for column in row]
             self.table = np.array([_TYPES[dtype], strides[0], *addresses], np.int64)
+        if self.table[0] == _FLOAT64 and self.table[2:].all():
+            self.table[0] = _COLUMNS
         self.address = address_of(self.table)
 
     def _describe_array(self, values: NDArray[Any]) -> NDArray[np.int64]:
@@ -101,26 +122,20 @@ def _doubles(column: NDArray[Any]) -> Floats:
 
 
 @step
-def copy(source: Vector, target: Vector, unpadded: Vector) -> None:
-    """Copy to or from a caller's array, which is `unpadded`."""
-    for k in blocks(unpadded):
-        target[k] = source[k]
-    tail = len(unpadded) & -WIDTH
-    for index in range(WIDTH - 1):
-        if tail + index < len(unpadded):
-            target[tail + index] = source[tail + index]
-
-
-@step
 def read_row(source: int, row: int, component: int, out: Vector) -> None:
     """Fill `out` with one component of a row, and its padding with NaN."""
     table, count = int64s(source), len(out)
     kind, shift = table[0], row * table[1]
-    for index in range(WIDTH):
-        out[(count & -WIDTH) + index] = math.nan
     if kind == _PACKED:
         values = view(table[2 + component] + shift, count)
-        copy(values, out, values)
+        for k in blocks(values):
+            out[k] = values[k]
+        out[last_block(out)] = tail(values)
+        return
+    out[last_block(out)] = math.nan
+    if kind == _COLUMNS:
+        for expert in range(count):
+            out[expert] = float64s(table[2 + component * count + expert] + shift)[0]
         return
     for expert in range(count):
         column = table[2 + component * count + expert]
@@ -141,4 +156,7 @@ def write_row(values: Vector, array: int, row: int) -> None:
     """Store `values` as a row of the C-ordered array at an address, if there is one."""
     if array:
         target = view(array + 8 * row * len(values), len(values))
-        copy(values, target, target)
+        for k in blocks(target):
+            target[k] = values[k]
+        for index in range(len(values) & -WIDTH, len(values)):
+            target[index] = values[index]

@@ -20,11 +20,10 @@ class Tally(Record):
         totals, worst, discount = self.regret, -math.inf, self.discount
         for k in blocks(losses):
             regret = where(awake[k] > 0, paid - losses[k], 0)
-            if degrees:
-                regret *= awake[k]
-            woken = where(totals[k] == -math.inf, 0, totals[k])
-            totals[k] = where(awake[k] > 0, woken + regret, totals[k])
-            worst = maximum(totals[k], worst)
+            regret = regret * awake[k] if degrees else regret
+            # Choosing between the old total and a new one would compile to a slow masked store.
+            total = where((awake[k] > 0) & (totals[k] == -math.inf), 0, totals[k]) + regret
+            totals[k], worst = total, maximum(total, worst)
             if discount < 1:
                 self.discounted[k] = discount * self.discounted[k] + regret
         return float(max_of(worst))

@@ -1,9 +1,10 @@
 """Views of memory for compiled steps: no reference counts, no allocation, no negative indexes.
 
-`vector[3]` is a float. `for k in blocks(vector)` visits it four at a time, and then `vector[k]` is
+`vector[3]` is a float. `for k in blocks(vector)` visits it a few at a time, and then `vector[k]` is
 lanes. Blocks run past `len(vector)` into padding, which the engine provides.
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NewType, Protocol, TypeVar
@@ -14,7 +15,17 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
-from hedgerow._engine.lanes import DOUBLE, DOUBLES, LANES, WIDTH, WORD, define, primitive
+from hedgerow._engine.lanes import (
+    DOUBLE,
+    DOUBLES,
+    INDEX,
+    LANES,
+    WIDTH,
+    WORD,
+    define,
+    primitive,
+    shuffle,
+)
 
 Block = NewType("Block", object)
 T = TypeVar("T")
@@ -142,6 +153,19 @@ def _view(builder: Any, address: Any, size: Any) -> Any:
     return pack(builder, builder.inttoptr(address, DOUBLE.as_pointer()), size, whole_blocks)
 
 
+def _tail(builder: Any, vector: Any) -> Any:
+    _, size, start = _unpack(builder, vector)
+    present = ir.Constant(ir.VectorType(WORD, WIDTH), None)
+    present = builder.insert_element(present, builder.sub(size, start), INDEX(0))
+    lanes = ir.Constant(present.type, list(range(WIDTH)))
+    mask = builder.icmp_signed("<", lanes, shuffle(builder, present, [0] * WIDTH))
+    address = _block(builder, vector, pack(builder, start))
+    values = [address, INDEX(8), mask, ir.Constant(DOUBLES, [math.nan] * WIDTH)]
+    kind = ir.FunctionType(DOUBLES, [value.type for value in values])
+    load = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.load.v{WIDTH}f64.p0")
+    return builder.call(load, values)
+
+
 def _pointer(kind: Any, target: Any) -> Callable[[int], Any]:
     def emit(builder: Any, address: Any) -> Any:
         return builder.inttoptr(address, target.as_pointer())
@@ -152,6 +176,11 @@ def _pointer(kind: Any, target: Any) -> Callable[[int], Any]:
 blocks: Callable[[Vector], Iterator[Block]] = primitive("blocks", BLOCKS, (VECTOR,), _start_blocks)
 # A caller's array has no padding: `blocks` of this view stops at its last whole block.
 view: Callable[[int, int], Vector] = primitive("view", VECTOR, (INT, INT), _view)
+# What is left of a view after its whole blocks, filled up with NaN. It reads nothing beyond.
+tail: Callable[[Vector], Any] = primitive("tail", LANES, (VECTOR,), _tail)
+last_block: Callable[[Vector], Block] = primitive(
+    "last_block", BLOCK, (VECTOR,), lambda b, v: pack(b, b.sub(b.extract_value(v, 2), WORD(WIDTH)))
+)
 float64s = _pointer(types.float64, DOUBLE)
 float32s = _pointer(types.float32, ir.FloatType())
 int64s = _pointer(types.int64, WORD)

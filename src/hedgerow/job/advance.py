@@ -62,7 +62,7 @@ class Advance:
         job = self.job.copy()
         if self.window and self._pending:
             job.forgotten, job.oldest = self.window.forgotten, self.window.oldest
-            rows = self.rows | {
+            rows: Columns = self.rows | {
                 "regret": self.regret,
                 "experts": self._pending[3] * np.int32(len(job.experts)),
             }
@@ -243,20 +243,20 @@ def _run_bank(
     run: Advance, name: str, bank: Bank, schedule: Schedule, position: Codes | None
 ) -> None:
     batch, outputs = run.batch, run.outputs
+    source, extra = batch.source, {}
     if name == "forecast":
-        source, degrees = batch.source, batch.degrees
         extra = {"weights": outputs.get("weights"), "offsets": outputs.get("correction")}
         extra |= {"regrets": run.regret, "trace": run.trace}
     elif name == "bands":
-        absent = [[None] * batch.source.experts] * outputs[name].shape[1]
-        source, degrees, extra = batch.bands or Source(absent, batch.source.rows), batch.degrees, {}
+        absent = [[None] * source.experts] * outputs[name].shape[1]
+        source = batch.bands or Source(absent, source.rows)
     else:
-        source, degrees, extra = Source(outputs["forecast"][:, :, None]), None, {}
+        extra = {"offsets": outputs["forecast"]}  # intervals read their centre there
     try:
         bank.run(
             schedule,
             source=source,
-            degrees=degrees,
+            degrees=batch.degrees,
             series_of_row=run.rows.get("series"),
             position_of_row=position,
             outcomes=run.rows["outcome"],

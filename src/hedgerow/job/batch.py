@@ -42,7 +42,8 @@ class Batch:
     issued: Clock | None = None
     known: Clock | None = None
     truth: Callable[[list[str], Ticks], tuple[Floats, Ticks | None]] | None = None
-    """Looks up the outcomes, and when they were known, of earlier rows: by series and time."""
+    """Looks up the outcomes, and when they were known, of earlier rows. It is given each row's
+    pool and series, joined by `SEPARATOR`, and its time."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Why each unused column is not an expert."""
     place: Callable[[int], str] | None = None

@@ -37,9 +37,9 @@ def ranks(values: Ticks) -> tuple[Ticks, Codes]:
     found = found[: _number(values, table, codes, found)]
     if (found[1:] > found[:-1]).all():
         return found.copy(), codes
-    order, places = np.argsort(found), np.empty(len(found), np.int32)
-    places[order] = np.arange(len(found), dtype=np.int32)
-    return found[order], places[codes]
+    order, renumbered = np.argsort(found), np.empty(len(found), np.int32)
+    renumbered[order] = np.arange(len(found), dtype=np.int32)
+    return found[order], renumbered[codes]
 
 
 def paired_ranks(major: Codes, minor: Codes, minors: int) -> tuple[Codes, Codes, Codes]:
@@ -50,7 +50,7 @@ def paired_ranks(major: Codes, minor: Codes, minors: int) -> tuple[Codes, Codes,
     return (pairs // minors).astype(np.int32), (pairs % minors).astype(np.int32), places
 
 
-def run_starts(*columns: Codes | Ticks) -> Flags:
+def run_starts(*columns: Codes | Ticks | Flags) -> Flags:
     """Where a row differs from the one before it, in any of these columns."""
     starts = np.zeros(len(columns[0]), bool)
     starts[:1] = True

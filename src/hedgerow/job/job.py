@@ -14,6 +14,7 @@ from hedgerow._engine.bank import Bank
 from hedgerow._engine.layout import Layout
 from hedgerow.errors import StateError
 from hedgerow.inputs import as_prior
+from hedgerow.intervals import interval_layout
 from hedgerow.job.settings import Settings
 from hedgerow.learners import Standing, moved, task_layout, with_newcomers
 from hedgerow.losses import as_loss
@@ -95,9 +96,7 @@ class Job:
         if settings.bands:
             layouts["bands"] = task_layout(settings.rule, self.band_setup)
         if settings.level:
-            from hedgerow.intervals import interval_layout
-
-            layouts["intervals"] = interval_layout(settings.level, setup)
+            layouts["intervals"] = interval_layout(settings.level, setup, settings.rule.pooled)
         return layouts
 
     def widths(self) -> dict[str, int]:
@@ -136,7 +135,7 @@ class Job:
         if self.experts and newcomers:
             rule = self.settings.rule
             self.prior = with_newcomers(rule, self.setup, len(newcomers)).prior
-            self.lapsed = self.lapsed or (self.tickets > 0 and not rule.admits_newcomers)
+            self.lapsed = self.lapsed or (bool(self.series) and not rule.admits_newcomers)
             self.ledger = self.ledger | {
                 name: _widened(self.ledger[name], len(newcomers), filler)
                 for name, filler in [("values", np.nan), ("weights", 0.0)]

@@ -80,15 +80,14 @@ class LiveJob:
                 ledger["ticket"][entry] = -1
 
     def _wire(self) -> None:
-        widths, desks = self.job.widths(), {}
-        for name, bank in self.job.banks.items():
-            if name == "bands":  # single rounds bring no interval ends
-                values = np.full((widths[name], self.values.shape[1]), np.nan)
-            else:
-                values = self.values if name == "forecast" else desks["forecast"].results[None]
-            desks[name] = Desk(bank, values, widths[name])
-        self.desk = desks.pop("forecast")
-        self.others = list(desks.values())
+        widths, banks = self.job.widths(), self.job.banks
+        self.desk, self.others = Desk(banks["forecast"], self.values, widths["forecast"]), []
+        if "bands" in banks:  # single rounds bring no interval ends
+            absent = np.full((widths["bands"], self.values.shape[1]), np.nan)
+            self.others.append(Desk(banks["bands"], absent, widths["bands"]))
+        if "intervals" in banks:
+            centre = self.desk.results
+            self.others.append(Desk(banks["intervals"], self.values, widths["intervals"], centre))
         self.loop, self.call, self.result = self.desk.loop, self.desk.call, self.desk.results.data
         self.positions = self.job.banks["forecast"].positions
 
@@ -165,6 +164,15 @@ class LiveJob:
         for bank in self.job.banks.values():
             bank.pool_of[index] = self.pool_of[index]
         return index
+
+    def undo_join(self, index: int) -> None:
+        """Forget a series if its first forecast was refused."""
+        if index >= len(self.job.series) and not self.counted[index]:
+            self._by_name[self.series.pop()].pop()
+            del self.counted[index], self.waiting[index]
+            if self.pool_of.pop() not in self.pool_of:
+                del self._pool_index[self.pools.pop()]
+            self.indexes.clear()
 
     def _time_key(self, tick: int) -> Hashable:
         if self.job.clock in ("local", "zoned"):

@@ -77,7 +77,7 @@ def match(
     counts = np.ones(len(order), bool)
     counts[placeholders] = counts[again] = False
     repeats, originals = order[again], order[again - 1]
-    changed = _changed(job, batch, repeats, originals - count).any(axis=1)
+    changed = np.asarray(_changed(job, batch, repeats, originals - count).any(axis=1))
     if issue:
         # A bare outcome has no issue time, so it sorts last: it returns its time's latest forecast.
         latest = np.maximum.accumulate(

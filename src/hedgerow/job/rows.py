@@ -7,7 +7,7 @@ from hedgerow._engine.faults import LARGEST
 from hedgerow._engine.schedule import sort_by
 from hedgerow._engine.scoring import PERCENTAGE
 from hedgerow.errors import HedgerowError, StateError
-from hedgerow.job.batch import Batch, Clock
+from hedgerow.job.batch import SEPARATOR, Batch, Clock
 from hedgerow.job.job import Columns, Job
 from hedgerow.job.timing import FOREVER
 from hedgerow.refusals import bad_outcome
@@ -44,7 +44,7 @@ def gather_rows(job: Job, batch: Batch, series: Codes) -> tuple[Columns, Flags, 
     _check_outcomes(job, batch)
     series = np.full(count, series[0]) if batch.series is None else series[batch.series]
     time = batch.time.ticks if batch.time else _count(job, series)
-    rows = {"series": series, "time": time, "outcome": batch.outcomes}
+    rows: Columns = {"series": series, "time": time, "outcome": batch.outcomes}
     rows["ticket"] = np.full(count, -1, np.int32)
     if job.clock == "zoned":
         rows["offset"] = _offsets(batch.time, count)
@@ -66,7 +66,10 @@ def gather_rows(job: Job, batch: Batch, series: Codes) -> tuple[Columns, Flags, 
         rows["offset"] = np.where(too_old, FOREVER // 2, rows["offset"])
     rows = {name: np.concatenate([column, ledger[name]]) for name, column in rows.items()}
     if batch.truth and len(waiting := np.flatnonzero(np.isnan(ledger["outcome"]))):
-        names = [job.series[index] for index in ledger["series"][waiting].tolist()]
+        names = [
+            SEPARATOR.join([job.pools[job.pool_of[index]], job.series[index]])
+            for index in ledger["series"][waiting].tolist()
+        ]
         rows["outcome"][count + waiting], known = batch.truth(names, ledger["time"][waiting])
         if known is not None and settings.known:
             rows["known"][count + waiting] = known

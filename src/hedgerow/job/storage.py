@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._atomic import PathLike, replacing
-from hedgerow._engine.bank import Bank
+from hedgerow._engine.bank import restored
 from hedgerow.errors import HedgerowError, StateError
 from hedgerow.job.job import Columns, Job
 from hedgerow.job.settings import settings_from_plain, settings_to_plain
@@ -62,16 +62,15 @@ def put_together(
         settings_from_plain(header["settings"], loss),
         prior=header["prior"] and tuple(header["prior"]),
         ledger=under("ledger"),
-        **{name: header[name] for name in _FACTS},
-        **{name: arrays[name].copy() for name in _ARRAYS},
     )
+    vars(job).update({name: header[name] for name in _FACTS})
+    vars(job).update({name: arrays[name].copy() for name in _ARRAYS})
     for series, key, ticket, position in header["waiting"]:
         job.waiting.setdefault(series, {})[_key(key)] = ticket, position
     for name, layout in job.layouts().items() if job.experts else ():
-        bank = job.banks[name] = Bank(layout, header["positions"][name])
-        bank.grow(series=len(job.series), pools=len(job.pools), tickets=header["tickets"])
-        bank.pool_of = job.pool_of
-        bank.restore(under(name))
+        counts = {"series": len(job.series), "pools": len(job.pools), "tickets": header["tickets"]}
+        counts["positions"] = header["positions"][name]
+        job.banks[name] = restored(layout, counts, job.pool_of, under(name))
     _check_indexes(job)
     return job
 
@@ -205,6 +204,7 @@ def _plain_key(key: Hashable) -> Any:
 def _key(plain: Any) -> Hashable:
     if isinstance(plain, dict):
         ((kind, text),) = plain.items()
-        readers = {"datetime": datetime.fromisoformat, "date": date.fromisoformat}
-        return readers.get(kind, np.datetime64)(text)  # type: ignore[no-any-return,operator]
+        if kind == "datetime64":
+            return np.datetime64(str(text))
+        return datetime.fromisoformat(text) if kind == "datetime" else date.fromisoformat(text)
     return tuple(map(_key, plain)) if isinstance(plain, list) else plain

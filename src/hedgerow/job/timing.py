@@ -104,11 +104,13 @@ def time_rows(job: Job, rows: Columns, steps: Timeline, forecast: Flags) -> Timi
         moments, block_start, step_due = _by_block(job, steps)
         moment, position = moments.of_row[steps.of_row], None
         if settings.block != 1:
-            counted = job.clock == "count" and isinstance(settings.block, int)
-            within = (
-                steps.time % settings.block if counted else np.arange(len(steps.time)) - block_start
-            )
+            within = np.arange(len(steps.time)) - block_start
+            if job.clock == "count" and isinstance(settings.block, int):
+                within = steps.time % settings.block
             position = np.minimum(within, MOST_POSITIONS - 1).astype(np.int32)[steps.of_row]
+    if position is not None and job.ledger:
+        # A row settles where it was issued, even if rows before it have left the ledger since.
+        position[len(position) - len(job.ledger["position"]) :] = job.ledger["position"]
     if settings.lag:
         limits, known = moments.on(settings.lag), steps.later(settings.lag)
         step_due = np.maximum(step_due, first_reaching(moments.pool, limits, steps.pool, known))

@@ -25,7 +25,7 @@ from hedgerow.result import Result
 from hedgerow.rules.base import Method
 from hedgerow.rules.hedge import Hedge
 from hedgerow.rules.rate_grid import DEFAULT_RATES
-from hedgerow.summary import _count, _lay_out, _name, shares
+from hedgerow.summary import counted, lay_out, printable, shares
 
 # The solvers hold a matrix of experts by experts.
 MOST_MIXED_EXPERTS = 5000
@@ -110,7 +110,7 @@ class Hindsight:
         best = int(np.where(self.evidence.awake.any(axis=(0, 1)), totals, np.inf).argmin())
         weights = 1.0 * (np.arange(len(totals)) == best)
         values = self.evidence.filled[:, :, best]
-        return self._oracle("best expert", values, _name(self.experts[best]), weights=weights)
+        return self._oracle("best expert", values, printable(self.experts[best]), weights=weights)
 
     @cached_property
     def convex(self) -> Oracle:
@@ -191,12 +191,12 @@ class Hindsight:
 
     @property
     def heading(self) -> str:
-        loss, rows = self.evidence.setup.loss, _count(len(self.evidence.rows), "row")
-        return f"Mean {f'{_name(str(loss))} ' if loss else ''}loss over {rows}"
+        loss, rows = self.evidence.setup.loss, counted(len(self.evidence.rows), "row")
+        return f"Mean {f'{printable(str(loss))} ' if loss else ''}loss over {rows}"
 
     def __str__(self) -> str:
         ranking = [(oracle.name, oracle.loss, oracle.note) for oracle in self.oracles()]
-        return _lay_out(f"{self.heading}, in hindsight:", ranking, []).rstrip()
+        return lay_out(f"{self.heading}, in hindsight:", ranking, []).rstrip()
 
     def _for_mixing(self) -> Evidence:
         loss = self.evidence.setup.loss
@@ -214,7 +214,7 @@ class Hindsight:
         awake = self.evidence.in_cells(self.evidence.awake)
         held = weights * ((1 / (awake @ weights)) @ awake) / len(awake)
         heavy = [item for item in shares(self.experts, held).items() if item[1] >= 0.005]
-        shown = [f"{_name(name)} {weight:.0%}" for name, weight in heavy[:2]]
+        shown = [f"{printable(name)} {weight:.0%}" for name, weight in heavy[:2]]
         return ", ".join(shown + ["..."] * (len(heavy) != len(shown) or not heavy))
 
     def _oracle(self, name: str, values: Floats, note: str, **choice: Any) -> Oracle:

@@ -53,7 +53,8 @@ class RateGridState(GapState, RangedState):
         for index in range(len(self.rates)):
             self.copy_losses[index] = dot(self.copies[index], round.losses)
             self.lag[index] += self.copy_losses[index] - round.paid
-        self.top.learn(self.copy_losses, self.top.everyone, self.shares, self.top.rule.rounds)
+        self.top.observe(self.copy_losses, self.top.everyone, self.shares, False)
+        self.top.learn(self.shares, self.top.rule.rounds, True)
         for k in blocks(self.regret):
             self.regret[k] += round.regrets[k]
         self.widen(round)

@@ -94,7 +94,7 @@ def _as_polars(series: Any) -> pl.Series:
     if str(native.dtype).startswith("period"):
         native = native.dt.to_timestamp()
     try:
-        return pl.from_pandas(native)  # type: ignore[no-any-return]
+        return pl.Series(pl.from_pandas(native))
     except (ImportError, TypeError, ValueError):
         # Without pyarrow, or with text among numbers, cells are taken one by one.
         cells = [None if is_empty(cell) else cell for cell in native.tolist()]

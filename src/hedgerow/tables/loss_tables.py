@@ -14,7 +14,7 @@ from hedgerow.job.settings import read_settings
 from hedgerow.tables.experts import why_not_expert
 from hedgerow.tables.frames import Frame, numbers_of
 from hedgerow.tables.roles import columns_in, find_roles
-from hedgerow.tables.times import read_times
+from hedgerow.tables.times import Times, read_times
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class LossTable:
     experts: tuple[str, ...]
     left_out: dict[str, str]
     time: list[str]
+    times: Times | None
     order: Ticks | None
     """The rows in order of time, unless they lie so already."""
 
@@ -50,7 +51,7 @@ def read_losses(
     names = named or [name for name, reason in reasons.items() if not reason]
     check_size(len(frame), len(names))
     source = Source([[numbers_of(frame[name]) for name in names]], len(frame))
-    order = None
+    order = times = None
     if roles.get("time"):
         times = read_times(
             [frame[frame.require(name, "time")] for name in roles["time"]], time_format
@@ -64,4 +65,6 @@ def read_losses(
                 first, second = order[twice[0] : twice[0] + 2] + 1
                 raise HedgerowError(f"Row {second} is a duplicate of row {first}: it has its time.")
     left_out = {name: reason for name, reason in reasons.items() if reason}
-    return LossTable(frame, source, tuple(names), left_out, list(roles.get("time", ())), order)
+    return LossTable(
+        frame, source, tuple(names), left_out, list(roles.get("time", ())), times, order
+    )

@@ -35,7 +35,7 @@ def find_roles(
 
 
 def _time_columns(frame: Frame, named: list[str], taken: Collection[str | None]) -> list[str]:
-    """Dates under any name order the rows: a shuffled file, taken as it lies, looks ahead."""
+    """Any dates order the rows: a shuffled file, taken as it lies, looks ahead."""
     clocks = [name for name in named if holds_clock_times(frame[name])]
     if len(named) > len(clocks):
         return [name for name in named if name not in clocks][:1]

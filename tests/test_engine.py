@@ -1,0 +1,91 @@
+"""The engine's own arithmetic, and its compilation."""
+
+import math
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hedgerow
+from hedgerow._engine import workers
+from hedgerow._engine.lanes import exp, exp_excess, first
+from hedgerow.job.codes import ranks
+
+PROGRAM = "import hedgerow as hr; print(hr.allocate([[0, 1], [1, 0]], 'ogd').loss.sum())"
+NOTICE = "compiling"
+
+
+@numba.njit
+def exponentials(values):
+    return [(first(exp(value)), first(exp_excess(value))) for value in values]
+
+
+def test_the_vectorised_exponential_is_as_good_as_the_systems():
+    sizes = np.geomspace(1e-12, 700, 4000)
+    values = np.concatenate([-sizes, [0], sizes])
+    plain, excess = np.array(exponentials(values)).T
+    assert_allclose(plain, np.exp(values), rtol=5e-16)
+    series = [sum(x**n / math.factorial(n) for n in range(25, 1, -1)) for x in values]
+    assert_allclose(
+        excess, np.where(abs(values) < 1, series, np.expm1(values) - values), rtol=1e-14
+    )
+    assert exponentials(np.array([-np.inf]))[0][0] == 0
+
+
+@pytest.mark.parametrize("spread", [1, 300, 2**62])
+def test_hashing_ranks_values_as_sorting_does(spread):
+    values = np.random.default_rng(0).integers(-spread, spread, 80_000)
+    for found, expected in zip(ranks(values), np.unique(values, return_inverse=True), strict=True):
+        assert_array_equal(found, expected)
+
+
+def test_a_long_run_reports_its_progress():
+    seen = []
+    with workers.reporting(lambda done, total: seen.append((done, total))):
+        hedgerow.allocate(np.zeros((1_000_000, 2)), keep_weights=False)
+    assert len(seen) > 1
+    assert seen == sorted(seen)
+    assert seen[-1] == (1_000_000, 1_000_000)
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A folder with a fresh copy of hedgerow, which a process started there imports."""
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(hedgerow.__file__).parent, tmp_path / "hedgerow", ignore=ignore)
+    return tmp_path
+
+
+def start(folder, **environment):
+    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [sys.executable, "-c", PROGRAM], cwd=folder, env=inherited | environment, **pipes
+    )
+
+
+def test_cold_starts_may_overlap_and_later_ones_compile_only_after_a_change(install):
+    cold = [process.communicate() for process in [start(install) for _ in range(3)]]
+    assert [output for output, _ in cold] == ["1.5\n"] * 3
+    assert any(NOTICE in errors for _, errors in cold)
+    assert start(install).communicate() == ("1.5\n", "")
+    rule = install / "hedgerow/rules/ogd.py"
+    rule.write_text(rule.read_text().replace("pace = 1 /", "pace = 0 /"))
+    assert start(install).communicate()[0] == "1.0\n"
+
+
+def test_an_install_with_no_writable_folder_still_works(install):
+    # Files where the cache folders would be: permissions alone do not stop root.
+    for package in list(install.rglob("__init__.py")):
+        (package.parent / "__pycache__").touch()
+    (blocked := install / "blocked").touch()
+    output, errors = start(install, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)).communicate()
+    assert output == "1.5\n"
+    assert NOTICE in errors
+    assert not list(install.rglob("*.nbi"))
