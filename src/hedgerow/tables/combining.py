@@ -1,54 +1,97 @@
-"""Run a job on a table, whatever its layout."""
+"""Run a job on a table, whatever its layout: wide, long, or a forecast hub's."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+import polars as pl
 
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import as_degrees
+from hedgerow.inputs import as_degrees, expert_names
 from hedgerow.job.advance import Advance, advance
 from hedgerow.job.batch import Batch
 from hedgerow.job.job import Job
 from hedgerow.job.matching import DuplicateRows
-from hedgerow.tables.batches import batch_from_table
+from hedgerow.tables.experts import parse_column
 from hedgerow.tables.frames import Frame
+from hedgerow.tables.hub import is_hub
+from hedgerow.tables.hub_run import read_hub_batch
+from hedgerow.tables.long import LongTable, long_columns, widen
+from hedgerow.tables.request import Request
+from hedgerow.tables.roles import columns_in, find_roles
+from hedgerow.tables.settling import as_polars, read_batch
 from hedgerow.tables.times import Times, unfold_repeated_hour
 
-
-@dataclass(frozen=True)
-class Request:
-    """What `combine` was asked, with `given` holding the settings that a job keeps."""
-
-    outcomes: Any
-    saved: Job | None
-    given: Mapping[str, Any]
-    experts: Sequence[Any] | None
-    prior: Any
-    truth: Any
-    awake: Any
-    time_format: str | None
+__all__ = ["Request", "combine_table"]
 
 
 def combine_table(
     table: Any, request: Request, options: Mapping[str, Any]
 ) -> tuple[Advance, Frame, Callable[[Any], Any] | None]:
     """The run, the table of the rows that were combined, and what makes the output table."""
-    if request.truth is not None:
-        raise HedgerowError("truth is not supported")
-    frame = Frame(table)
-    job, batch = batch_from_table(
-        frame,
-        request.outcomes,
-        request.saved,
-        request.given,
-        experts=request.experts,
-        prior=request.prior,
-        time_format=request.time_format,
-    )
+    if isinstance(table, str | os.PathLike):
+        table = Path(table) if Path(table).is_dir() else as_polars(table, _keys(request))
+    elif isinstance(table, pl.LazyFrame):
+        table = table.collect()
+    render = None
+    if isinstance(table, Path) or is_hub((frame := Frame(table)).names):
+        job, batch, frame, render = read_hub_batch(table, request)
+    else:
+        job, batch, frame = _read_plain(table, frame, request)
     batch.degrees = as_degrees(request.awake, batch.source)
-    return _advance_past_clock_changes(job, batch, options), frame, None
+    return _advance_past_clock_changes(job, batch, options), frame, render
+
+
+def _keys(request: Request) -> list[str]:
+    return [*request.setting("pool", ()), *request.setting("series", ())]
+
+
+def _read_plain(table: Any, frame: Frame, request: Request) -> tuple[Job, Batch, Frame]:
+    named = [] if request.experts is None else expert_names(request.experts)
+    saved, known = request.saved, request.given.get("known")
+    truth = None if request.truth is None else as_polars(request.truth, _keys(request))
+    # A `known` that is no column would be taken for a duration, but it may be one of the truth's.
+    apart = {"known": known} if truth is not None and known in truth.columns else {}
+    given = {name: value for name, value in request.given.items() if name not in apart}
+    spoken_for = [*named, *(saved.ignored if saved else ())]
+    roles = find_roles(frame, given, saved.settings if saved else None, spoken_for)
+    request = replace(request, given=roles | apart)
+
+    times = [*request.setting("time", ()), request.setting("issued")]
+    keys = [found for name in (*_keys(request), *times) if name and (found := frame.find(name))]
+    taken = [*columns_in(roles), *keys, *named, *(saved.experts if saved else ())]
+    if long := long_columns(frame, keys, [*taken, request.setting("target", "y")]):
+        frame, request = _widened(table, frame, request, list(dict.fromkeys(keys)), *long)
+    settled = None if truth is None else (LongTable(truth), request.setting("target", "y"))
+    return *read_batch(frame, request, settled), frame
+
+
+def _widened(
+    table: Any, frame: Frame, request: Request, keys: list[str], model: str, value: str
+) -> tuple[Frame, Request]:
+    """A long table with a column for each model instead, and the request with those as experts."""
+    if not request.setting("time") or request.outcomes is not None:
+        raise HedgerowError(
+            f"The table is long, with a row for each {model!r}. It needs a time column, and its "
+            "outcomes in a column or as `truth`."
+        )
+    for name in request.setting("time"):
+        frame.require(name, "time")
+    target, known = (
+        frame.find(request.setting(*role)) for role in [("target", "y"), ("known", "")]
+    )
+    kept = [name for name in (*keys, target, known) if name]
+    narrow = pl.DataFrame([frame[name] for name in dict.fromkeys([*kept, model, value])])
+    rows, forecasts = widen(narrow, model, value, keys, target)
+    tasks = nw.from_native(table, eager_only=True)[rows.astype(np.int64)]
+    tasks = tasks if frame.index else nw.maybe_reset_index(tasks)
+    wide = Frame(Frame(tasks.to_native()).extended(forecasts, list(dict.fromkeys(kept))))
+    models = list(dict.fromkeys(parse_column(name, ":" in name).expert for name in forecasts))
+    return wide, replace(request, experts=request.among(models))
 
 
 def _advance_past_clock_changes(job: Job, batch: Batch, options: Mapping[str, Any]) -> Advance:

@@ -1,0 +1,43 @@
+"""What `combine` was asked to do with a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hedgerow.errors import unknown
+from hedgerow.inputs import expert_names
+from hedgerow.job.job import Job
+from hedgerow.naming import OUTPUT
+
+
+@dataclass(frozen=True)
+class Request:
+    """`given` holds the settings that a job keeps."""
+
+    outcomes: Any
+    saved: Job | None
+    given: Mapping[str, Any]
+    experts: Sequence[Any] | None
+    prior: Any
+    truth: Any
+    awake: Any
+    time_format: str | None
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        """A setting as given, or else as saved."""
+        saved = getattr(self.saved.settings, name) if self.saved else None
+        return self.given.get(name, saved or default)
+
+    def giving(self, **settings: Any) -> "Request":
+        return replace(self, given={**self.given, **settings})
+
+    def among(self, models: Sequence[str]) -> list[str]:
+        """The experts among a long table's models. A new one cannot be a mistake, so it joins."""
+        if self.experts is None:
+            retired = self.saved.ignored if self.saved else []
+            return [name for name in models if name not in retired and name != OUTPUT]
+        named = expert_names(self.experts)
+        for name in named:
+            if name not in models and not (self.saved and name in self.saved.experts):
+                raise unknown("model", name, models)
+        return [name for name in named if name in models]

@@ -1,0 +1,131 @@
+"""A table as a batch, with its outcomes taken from a second table if there is one."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hedgerow._arrays import Floats, Ticks
+from hedgerow.errors import HedgerowError
+from hedgerow.job.batch import SEPARATOR, Batch
+from hedgerow.job.job import Job
+from hedgerow.job.opening import code_outcomes
+from hedgerow.tables.batches import Stacked, batch_from_table
+from hedgerow.tables.frames import Frame, cells_of
+from hedgerow.tables.long import LongTable
+from hedgerow.tables.request import Request
+from hedgerow.tables.times import read_times
+from hedgerow.tables.truth import Truth
+
+
+def as_polars(table: Any, text: Sequence[str] = ()) -> pl.DataFrame:
+    """Any dataframe, or the file at a path, whose columns `text` are then kept as spelled."""
+    if isinstance(table, str | os.PathLike):
+        from hedgerow.tables.files import read_table
+
+        return read_table(table, text=text)
+    frame = Frame(table)
+    return pl.DataFrame([frame[name] for name in frame.names])
+
+
+def read_batch(
+    frame: Frame,
+    request: Request,
+    truth: tuple[LongTable, str] | None,
+    stacked: Stacked | None = None,
+) -> tuple[Job, Batch]:
+    """`request` has its roles filled in. `truth` is a table, and the name of the target in it."""
+    outcomes = None
+    if truth is not None:
+        frame, request, outcomes = _joined(frame, request, *truth)
+    job, batch = batch_from_table(
+        frame,
+        request.outcomes,
+        request.saved,
+        request.given,
+        experts=request.experts,
+        prior=request.prior,
+        time_format=request.time_format,
+        stacked=stacked,
+    )
+    if outcomes is not None:
+        batch.truth = _EarlierOutcomes(job, outcomes)
+    return job, batch
+
+
+class _Joined(Frame):
+    """A frame with further columns, which can be read but are no part of the caller's table."""
+
+    def __init__(self, frame: Frame, columns: Mapping[str, pl.Series]) -> None:
+        vars(self).update(vars(frame))
+        self._joined = {name: column.alias(name) for name, column in columns.items()}
+        self.names = list(dict.fromkeys([*frame.names, *columns]))
+
+    def __getitem__(self, name: str) -> pl.Series:
+        return self._joined[name] if name in self._joined else super().__getitem__(name)
+
+
+def _joined(
+    frame: Frame, request: Request, table: LongTable, column: str
+) -> tuple[Frame, Request, Truth]:
+    target, known = request.setting("target", "y"), request.setting("known")
+    if request.outcomes is not None or (target in frame.names and frame[target].count()):
+        raise HedgerowError("The outcomes are given twice: with the forecasts, and as the truth.")
+    time, saved = request.setting("time", ()), request.saved
+    if not time:
+        raise HedgerowError("The truth is matched by time, so the forecasts need a time column.")
+    pieces = [frame[frame.require(name, "time")] for name in time]
+    times = read_times(pieces, request.time_format, saved.time_format if saved else None)
+    series = list(dict.fromkeys([*request.setting("pool", ()), *request.setting("series", ())]))
+    keys = pl.DataFrame([frame[frame.require(name, "series")].alias(name) for name in series])
+    truth = Truth(
+        table,
+        target=column,
+        time=time,
+        series=series,
+        known=known,
+        labels=_takes_labels(frame, request),
+        time_format=request.time_format,
+        preferred=times.format,
+    )
+    found = truth.match(keys, times)
+    columns = {target: truth.outcomes.gather(found)}
+    is_open = not (known or request.setting("lag") or (saved and saved.clock))
+    if is_open and truth.version and not truth.is_one_download(times):
+        request = request.giving(known=(known := truth.version))
+    if truth.published is not None and known == truth.version:
+        columns[known] = truth.published.gather(found)
+    return _Joined(frame, columns), request, truth
+
+
+def _takes_labels(frame: Frame, request: Request) -> bool:
+    loss = request.setting("loss")
+    if loss is None and (rule := request.setting("rule")) and rule.default_loss == "zero_one":
+        return True
+    if loss is not None and not loss.on_probabilities:
+        return bool(loss.on_votes)
+    return bool(request.setting("classes")) or sum(":" in name for name in frame.names) >= 2
+
+
+@dataclass(frozen=True)
+class _EarlierOutcomes:
+    """Looks up the outcomes of the rows that a saved job still has open."""
+
+    job: Job
+    truth: Truth
+
+    def __call__(self, names: list[str], ticks: Ticks) -> tuple[Floats, Ticks | None]:
+        settings, truth = self.job.settings, self.truth
+        parts = pl.Series(names).str.split(SEPARATOR).list
+        # Counted from the end, since a pool without columns still has a name.
+        roles = [*settings.pool, *(settings.series or [""])][::-1]
+        keys = pl.DataFrame({name: parts.get(-1 - roles.index(name)) for name in truth.keys})
+        found = truth.find(keys, ticks)
+        outcomes = truth.outcomes.gather(found)
+        coded = code_outcomes(self.job, cells_of(outcomes), lambda _: "In the truth")
+        if truth.version != settings.known or not len(truth.outcomes):
+            return coded, None
+        return coded, np.where(np.isnan(coded), ticks, truth.published_at[found.fill_null(0)])

@@ -1,0 +1,198 @@
+"""Outcomes that live in a table of their own, matched to the rows that forecast them."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import polars as pl
+
+from hedgerow._arrays import Ticks
+from hedgerow.errors import HedgerowError, HedgerowWarning, listing
+from hedgerow.tables.long import LongTable
+from hedgerow.tables.times import Times, read_times, show_time
+
+OUTCOME_COLUMNS = ("y", "observation", "oracle_value")
+TIME_COLUMNS = ("target_end_date", "target_date", "time", "ds", "date")
+VERSION = "as_of"
+_TICK, _ROW, _OUTCOME, _ORDER = (f"hedgerow {name}" for name in ("tick", "row", "outcome", "order"))
+
+
+@contextmanager
+def blaming_truth() -> Iterator[None]:
+    """Say which of the two tables a refusal is about."""
+    try:
+        yield
+    except HedgerowError as error:
+        raise HedgerowError(f"In the truth: {error}") from None
+
+
+class Truth:
+    """One outcome for each series and time. Of several versions, the first stands."""
+
+    def __init__(
+        self,
+        table: LongTable,
+        *,
+        target: str,
+        time: Sequence[str],
+        series: Sequence[str],
+        known: str | None,
+        labels: bool,
+        time_format: str | None,
+        preferred: str | None,
+    ) -> None:
+        """`labels` says that outcomes are not numbers. `known` may name the column of versions."""
+        frame = table.frame
+        self.keys = [name for name in dict.fromkeys(series) if name in frame.columns]
+        self.version = next((name for name in (known, VERSION) if name in frame.columns), None)
+        with blaming_truth():
+            own_time = _time_columns(frame, time)
+            self.column = outcome_column(frame, target, (*own_time, *series))
+            times = read_times([frame[name] for name in own_time], time_format, preferred)
+            order = read_times([frame[self.version]], time_format) if self.version else None
+            versions = frame.select(
+                *(_plain(frame[name]) for name in self.keys),
+                _ticks(times),
+                _outcomes(table, self.column, labels).alias(_OUTCOME),
+                pl.lit(order.ticks if order else 0).alias(_ORDER),
+                pl.int_range(pl.len()).alias(_ROW),
+            )
+            first = self._first_versions(table, versions.drop_nulls([*self.keys, _TICK, _OUTCOME]))
+        self.kind, self.outcomes = times.kind, first[_OUTCOME]
+        self.published = frame[self.version].gather(first[_ROW]) if self.version else None
+        self.published_at: Ticks = first[_ORDER].to_numpy()
+        self._places = first.select(*self.keys, _TICK).with_row_index(_ROW)
+
+    def _first_versions(self, table: LongTable, versions: pl.DataFrame) -> pl.DataFrame:
+        keys = [*self.keys, _TICK]
+        distinct = versions.unique([*keys, _ORDER, _OUTCOME], keep="first", maintain_order=True)
+        pairs = distinct.select(row=_ROW, other=pl.first(_ROW).over(*keys, _ORDER))
+        if len(rivals := pairs.filter(pl.col("row") != pl.col("other"))):
+            row, other = rivals.row(0)
+            raise table.refusal(
+                row,
+                self.column,
+                f"contradicts row {table.number(other)}, which is for the same time. Name the "
+                f"column that tells them apart as `series`, or date revisions in {VERSION!r}",
+            )
+        return distinct.sort(_ORDER).unique(keys, keep="first")
+
+    def find(self, keys: pl.DataFrame, ticks: Ticks) -> pl.Series:
+        """For each series and time, its index among `outcomes`, or null."""
+        asked = pl.DataFrame([*self._respelled(keys), pl.Series(_TICK, ticks)])
+        return asked.join(self._places, asked.columns, "left", maintain_order="left")[_ROW]
+
+    def match(self, keys: pl.DataFrame, times: Times) -> pl.Series:
+        """`find`, but refusing tables that cannot be meant for each other."""
+        found = self.find(keys, times.ticks)
+        if not len(self.outcomes):
+            return found
+        self._check_series(keys.unique(maintain_order=True))
+        start, end = times.ticks.min(), self._places[_TICK].to_numpy().max()
+        # If the truth ends before the forecasts start, their outcomes are simply still to come.
+        if self.kind != times.kind or (not found.count() and end >= start):
+            raise HedgerowError(
+                f"No time is in both tables: the forecasts start at {show_time(start, times.kind)}"
+                f", and the truth has times such as {show_time(end, self.kind)}."
+            )
+        return found
+
+    def is_one_download(self, times: Times) -> bool:
+        """Whether a single date, after the first forecast's time, stamps the whole table.
+
+        That is when it was fetched, and says nothing of when each outcome came out.
+        """
+        dates = np.unique(self.published_at)
+        return len(dates) == 1 and bool(dates[0] > times.ticks.min())
+
+    def _respelled(self, keys: pl.DataFrame) -> list[pl.Series]:
+        with blaming_truth():
+            return [_respell(_plain(keys[name]), self._places[name]) for name in self.keys]
+
+    def _check_series(self, series: pl.DataFrame) -> None:
+        lacking = [c.name for c in series if c.name not in self.keys and c.n_unique() > 1]
+        if lacking and not self.keys:
+            raise HedgerowError(f"The truth has no column {listing(lacking)} to tell series apart.")
+        if lacking:
+            _warn(f"The truth has no column {listing(lacking)}, so its values share outcomes.")
+        if not self.keys:
+            return
+        asked = pl.DataFrame(self._respelled(series)).with_row_index(_ROW)
+        absent = series.select(self.keys)[asked.join(self._places, self.keys, "anti")[_ROW].sort()]
+        if len(absent) == len(series):
+            raise HedgerowError(
+                f"No series is in both tables: by {listing(self.keys)}, the forecasts have "
+                f"{_show(absent)}, and the truth has {_show(self._places.select(self.keys))}."
+            )
+        if len(absent):
+            _warn(f"The truth has no outcomes for {_show(absent)}.")
+
+
+def outcome_column(table: pl.DataFrame, target: str, taken: Sequence[str] = ()) -> str:
+    """The column called `target`; for the default target, any of the usual names."""
+    names = (*OUTCOME_COLUMNS, "value") if target == "y" else (target,)
+    for name in names:
+        if name in table.columns and name not in taken:
+            return name
+    raise HedgerowError(
+        f"There is no outcome column {listing(names)} among {listing(table.columns)}. "
+        "Name it as the second argument (--target)."
+    )
+
+
+def _time_columns(table: pl.DataFrame, time: Sequence[str]) -> list[str]:
+    for names in (list(time), *([name] for name in TIME_COLUMNS)):
+        if set(names) <= set(table.columns):
+            return names
+    raise HedgerowError(f"There is no time column {listing(time)} among {listing(table.columns)}.")
+
+
+def _outcomes(table: LongTable, name: str, labels: bool) -> pl.Series:
+    column = table.frame[name]
+    if labels:
+        return column.fill_nan(None) if column.dtype.is_float() else column
+    return pl.Series(table.numbers(name), nan_to_null=True)
+
+
+def _ticks(times: Times) -> pl.Series:
+    ticks = pl.Series(_TICK, times.ticks)
+    return ticks if times.missing is None else ticks.set(pl.Series(times.missing), None)
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    """Text as a plain string, in which an empty cell is a key like any other."""
+    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null)
+    return column.cast(pl.String).fill_null("") if is_text else column
+
+
+def _respell(column: pl.Series, like: pl.Series) -> pl.Series:
+    """Keys as `like` has them, when only one table read them as numbers or dates: 6 is "06"."""
+    if column.dtype == like.dtype:
+        return column
+    names = like.unique(maintain_order=True)
+    if column.dtype.is_temporal() or like.dtype.is_temporal():
+        given, meant = _ticks(read_times([column])), _ticks(read_times([names]))
+    elif column.dtype.is_numeric() or like.dtype.is_numeric():
+        # Whole numbers stay whole: long identifiers do not fit a float.
+        exact = pl.Float64 if column.dtype.is_float() or like.dtype.is_float() else pl.Int64
+        given, meant = column.cast(exact, strict=False), names.cast(exact, strict=False)
+    else:
+        given, meant = column.cast(pl.String), names.cast(pl.String)
+    names, meant = names.filter(meant.is_not_null()), meant.drop_nulls()
+    if len(alike := names.filter(meant.is_duplicated())):
+        raise HedgerowError(
+            f"{listing(alike)} are the same key to the forecasts, whose column {column.name!r} "
+            "is not text."
+        )
+    spelled = given.replace_strict(meant, names, default=None, return_dtype=like.dtype)
+    return spelled.alias(column.name)
+
+
+def _show(keys: pl.DataFrame) -> str:
+    rows = keys.unique().sort(keys.columns).iter_rows()
+    return listing((row if len(row) > 1 else row[0] for row in rows), 4)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, HedgerowWarning, stacklevel=2)
