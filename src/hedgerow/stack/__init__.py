@@ -1,10 +1,12 @@
 """`Auto`, the default rule, and the parts that it is stacked from."""
 
+from hedgerow.stack.accounts import Account, account
 from hedgerow.stack.corrections import Regression, Tilt
 from hedgerow.stack.members import InverseLoss, Mean, Member, RobustMean
 from hedgerow.stack.recipes import Auto, Stack, WarmAdaHedge
 
 __all__ = [
+    "Account",
     "Auto",
     "InverseLoss",
     "Mean",
@@ -14,4 +16,5 @@ __all__ = [
     "Stack",
     "Tilt",
     "WarmAdaHedge",
+    "account",
 ]

@@ -18,6 +18,8 @@ class Blend(Record):
     rounds: Rounds = part()
     ready: bool = kept()
     shares: Vector = kept()
+    regret: Vector = kept()
+    """To each option, on the losses that the rule is fed."""
     excess: Vector = scratch()
 
     def refresh(self) -> None:
@@ -26,6 +28,13 @@ class Blend(Record):
             rounds.close(self.shares)
             rounds.play(self.shares)
             self.ready = True
+
+    def charge(self, weight: float) -> None:
+        """Count the row whose losses are in `excess`."""
+        if weight > 0:
+            self.rounds.add(self.excess, weight)
+            for k in blocks(self.regret):
+                self.regret[k] -= weight * self.excess[k]
 
 
 class StackLearner(Learner):
@@ -101,5 +110,4 @@ class StackLearner(Learner):
                 paid = scoring.loss_of(forecast, outcome)
             widest = max(widest, widest_among(blend.excess, blend.rounds.everyone, paid))
         for layer in range(len(self.blends)):
-            blend = self.blends[layer]
-            blend.rounds.add(blend.excess, self.panel.weight_of(widest))
+            self.blends[layer].charge(self.panel.weight_of(widest))

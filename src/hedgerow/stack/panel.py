@@ -37,10 +37,12 @@ def believed(size: float, most: float, count: float) -> float:
 
 
 @step
-def tracked(size: float, value: float, rate: float, count: float) -> float:
-    """A moving average of sizes, which one outlier cannot carry off."""
+def tracked(size: float, value: float, rate: float, count: float, credible: bool) -> float:
+    """A moving average of sizes, which one value cannot carry off unless it is `credible`."""
     size = believed(size, IMPLAUSIBLE * value, count)
-    return averaged(size, min(value, HEAVIEST * size) if size > 0 else value, rate, count)
+    if size > 0 and not credible:
+        value = min(value, HEAVIEST * size)
+    return averaged(size, value, rate, count)
 
 
 @step
@@ -57,13 +59,13 @@ class Gauge(Record):
     slow: float = kept()
     quick: float = kept()
 
-    def scale(self, loss: float) -> float:
+    def scale(self, loss: float, foreseen: bool) -> float:
         """Count a row's loss; return what to divide that row's losses by."""
         # Exact rows say nothing of how large the next miss will be.
         if loss > 0:
             self.misses += 1
-            self.slow = tracked(self.slow, loss, SLOW, self.misses)
-            self.quick = tracked(self.quick, loss, QUICK, self.misses)
+            self.slow = tracked(self.slow, loss, SLOW, self.misses, foreseen)
+            self.quick = tracked(self.quick, loss, QUICK, self.misses, foreseen)
         return max(self.slow, QUICK_SHARE * self.quick, loss / HEAVIEST)
 
 
@@ -81,13 +83,14 @@ class Panel(Record):
     last: float = kept()
     reach: float = kept()
     """The largest recent step of the outcome, or miss of the middle experts."""
-    median: Vector = issued("components")
-    gap: Vector = issued("components")
-    """From the median to the nearest expert, who is one of two when their number is even."""
+    below: Vector = issued("components")
+    above: Vector = issued("components")
+    """The middle experts' values, which are one and the same when their number is odd."""
     trusted: Vector = issued()
     """The experts who are awake and not wild."""
     proposals: Matrix = scratch("members", "experts")
     """Each member's weights."""
+    median: Vector = scratch("components")
     outcome: float = scratch()
     scale: float = scratch()
     usual: float = scratch()
@@ -103,17 +106,21 @@ class Panel(Record):
             trusted[k] = advice.awake[k]
         for component in range(len(self.median)):
             values, median = advice.values[component], advice.median(component, self.room)
-            gaps = math.inf
+            below, above = -math.inf, math.inf
             for k in blocks(values):
-                gaps = minimum(abs(values[k] - median), gaps)
-            self.median[component], self.gap[component] = median, min_of(gaps)
+                below = maximum(where(values[k] <= median, values[k], -math.inf), below)
+                above = minimum(where(values[k] >= median, values[k], math.inf), above)
+            self.median[component] = median
+            self.below[component], self.above[component] = max_of(below), min_of(above)
             if self.outcomes >= SCREEN_AFTER and self.reach > 0:
                 self.screen(advice, component)
 
     def middle(self, component: int, towards: float) -> float:
         """The middle expert's value; of two, the one nearer to `towards`."""
-        median, gap = self.median[component], self.gap[component]
-        return float(median + gap if towards - median > TIE * gap else median - gap)
+        below, above = self.below[component], self.above[component]
+        if below == -math.inf:
+            return math.nan
+        return float(above if towards - below > (1 + TIE) * (above - towards) else below)
 
     def screen(self, advice: Advice, component: int) -> None:
         """Distrust whoever is far further from the middle than the outcome has ever been."""
@@ -134,7 +141,7 @@ class Panel(Record):
 
     def assess(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> None:
         """Take in an outcome and the experts' losses."""
-        miss = abs(outcome - self.last) if self.outcomes else 0.0
+        jump, miss = abs(outcome - self.last) if self.outcomes else 0.0, 0.0
         for component in range(len(self.own)):
             target = scoring.target(outcome, component)
             middle = self.middle(component, target)
@@ -142,22 +149,34 @@ class Panel(Record):
             self.own[component] = target - error if middle == middle else middle
             miss = max(miss, abs(error))
         self.outcome, self.last, self.outcomes = outcome, outcome, self.outcomes + 1
-        reach = believed(self.reach, HEAVIEST * miss, self.outcomes)
-        if not self.bounded:
-            self.reach = max(REACH_FADE * reach, min(miss, REACH_GROWTH * reach) if reach else miss)
-        usual = scoring.loss_of(self.own, outcome)
-        # A user's loss may be negative.
-        lows, highs = min(usual, 0.0), usual
-        for k in blocks(losses):
-            loss = where(self.trusted[k] > 0, losses[k], usual)
-            lows, highs = minimum(loss, lows), maximum(loss, highs)
-        least = min_of(lows)
-        for k in blocks(losses):
-            self.losses[k] = losses[k] - least
-        self.usual = usual - least
-        scale = 1.0 if self.bounded else self.gauge.scale(self.usual)
+        best, worst = self.level(advice, scoring.loss_of(self.own, outcome), losses)
+        if self.bounded:
+            self.scale = 1.0
+            return
+        # A surprise that some expert saw coming is no outlier: it is what the weights are for.
+        foreseen = (1 + TIE) * HEAVIEST * best < self.usual
+        scale = self.gauge.scale(self.usual, foreseen)
         # While the middle has been exact, only the other experts can tell the size of a loss.
-        self.scale = scale if scale > 0 else max_of(highs) - least
+        self.scale = scale if scale > 0 else worst
+        surprise = max(jump, miss)
+        reach = believed(self.reach, HEAVIEST * surprise, self.outcomes)
+        if reach > 0:
+            surprise = min(surprise, max(REACH_GROWTH * reach, miss if foreseen else 0.0))
+        self.reach = max(REACH_FADE * reach, surprise)
+
+    def level(self, advice: Advice, usual: float, losses: Vector) -> tuple[float, float]:
+        """Set `usual` and `losses`; return the least loss, and the largest of a trusted expert."""
+        lows, highs = usual, usual
+        for k in blocks(losses):
+            lows = minimum(where(advice.awake[k] > 0, losses[k], usual), lows)
+            highs = maximum(where(self.trusted[k] > 0, losses[k], usual), highs)
+        best = min_of(lows)
+        # A user's loss may be negative.
+        zero = min(best, 0.0)
+        for k in blocks(losses):
+            self.losses[k] = losses[k] - zero
+        self.usual = usual - zero
+        return best - zero, max_of(highs) - zero
 
     def forecast_of(self, member: int) -> Vector:
         """What a member forecast for this row."""

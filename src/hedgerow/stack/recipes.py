@@ -90,11 +90,15 @@ class Stack(Method):
                 "choose a single rule, such as hr.Hedge()."
             )
 
+    def corrects(self, setup: Setup) -> bool:
+        """Whether corrections are made: a shift of all classes, or of a vote, means nothing."""
+        votes = setup.loss is not None and setup.loss.on_votes
+        return bool(self.corrections) and not (self.convex or setup.classes or votes)
+
     def learner(self, setup: Setup) -> Part:
         loss = setup.loss or BaseLoss("square")
-        corrected = not (self.convex or setup.classes or loss.on_votes)
         blends = [self._blend(setup, [member.prior for member in self.members], self.scope)]
-        if corrected and self.corrections:
+        if self.corrects(setup):
             priors = [1.0, *(correction.prior for correction in self.corrections)]
             blends.append(self._blend(setup, priors, "pool"))
         return Part(

@@ -139,8 +139,8 @@ class Residuals(Record):
         # Slopes at levels on either side of the outcome can cancel, but for rounding.
         if 0 < abs(pull) < math.inf and (len(self.blend) == 1 or abs(pull) > 1e-9):
             self.misses += 1
-            self.error_size = tracked(self.error_size, error, SIZE_RATE, self.misses)
-            self.slope_size = tracked(self.slope_size, abs(pull), SIZE_RATE, self.misses)
+            self.error_size = tracked(self.error_size, error, SIZE_RATE, self.misses, False)
+            self.slope_size = tracked(self.slope_size, abs(pull), SIZE_RATE, self.misses, False)
             # A slope does not shrink with the error, but what is learned from it should.
             limit = LARGEST_SIGNAL * min(1.0, error / self.error_size)
             residual = clipped(pull / self.slope_size, limit)

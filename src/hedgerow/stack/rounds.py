@@ -13,7 +13,6 @@ from hedgerow._engine.vectors import Vector, blocks
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Rule, Setup
 
-
 # Losses are scaled to about 1, so this much is rounding, and must not tip a rule.
 NEGLIGIBLE = 1e-11
 
