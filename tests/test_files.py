@@ -116,6 +116,11 @@ def test_codes_and_long_integers_keep_their_digits(read):
     assert table.row(0) == ("01234", "1.10", 1700000000000000001, 1)
 
 
+def test_keys_that_look_the_same_are_the_same(read):
+    table = read("series,y\nLa Ré,1\nLa\u00a0Ré,2\nLa Re\u0301,3\n")
+    assert set(table["series"]) == {"La Ré"}
+
+
 def test_votes_are_read(read):
     table = read("y,a,b\nspam,TRUE,+1\nNA,false,-1\n")
     assert table.rows() == [("spam", True, 1), (None, False, -1)]
@@ -228,6 +233,16 @@ def test_a_workbook_keeps_every_digit(tmp_path):
         ("2024-02-01", "09:45:00", "06", 1.23456789012e-12, None),
         ("2024-02-02", "10:00:00", "7", 3.0, 4.5),
     ]
+
+
+def test_a_workbook_may_hold_numbers_as_text_and_broken_formulas(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["y", "a", "b"])
+        sheet.write_row(1, 0, [1.234, "1.234,5"])
+        sheet.write_formula(1, 2, "=1/0", value="#DIV/0!")
+    with pytest.warns(UserWarning, match="#DIV/0!"):
+        assert read_table(tmp_path / "a.xlsx").row(0) == (1.234, 1234.5, None)
 
 
 def test_a_choice_of_sheet_is_never_silent(tmp_path):

@@ -180,7 +180,7 @@ def test_impossible_parts_are_refused(columns):
 
 
 def test_dates_are_told_from_names_and_clock_times():
-    assert holds_dates(pl.Series(["01/02/2024"]))
+    assert holds_dates(pl.Series(["01/02/2024", "a slip", "03/02/2024"]))
     assert not any(holds_dates(pl.Series([text])) for text in ("1", "Mazda RX4", "18:00"))
     assert holds_clock_times(pl.Series(["18.00.00"]))
     assert not any(holds_clock_times(pl.Series([text])) for text in ("18", "1.25", "01.02.24"))

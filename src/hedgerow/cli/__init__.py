@@ -4,6 +4,7 @@ A command's module, and with it the library, is imported only when it runs, so t
 errors come at once.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -21,6 +22,17 @@ PIPE_CLOSED = 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, by default the one in `sys.argv`, and return its exit status."""
+    if arguments is not None:
+        return _run(arguments)
+    # The process is ours and short. Scanning the libraries' objects for cycles, while they load
+    # and again at exit, would take a quarter of a small run.
+    gc.disable()
+    status = _run(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
+def _run(arguments: Sequence[str]) -> int:
     try:
         with polite_process():
             flags = build_parser().parse_args(arguments)

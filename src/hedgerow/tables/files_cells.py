@@ -27,15 +27,16 @@ def _number_pattern(mark: str, groups: str) -> str:
 # By decimal mark. A few spellings, such as 1.234, are numbers under both.
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _TWO_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_FIXED_SPACE = r"[\u00a0\u202f\u2009]"
 _ORNAMENTS = (
-    (r"[\u00a0\u202f\u2009]", " "),
+    (_FIXED_SPACE, " "),
     (r"\u2212", "-"),
     (r" ?[$€£¥] ?", ""),
     (r"^\(([0-9][0-9., ]*)\)$", "-${1}"),
     (r"^([0-9][0-9., ]*)-$", "-${1}"),
     (r" ?%$", "e-2"),
 )
-_HAS_ORNAMENT = r"[\u00a0\u202f\u2009\u2212$€£¥(%]|-$"
+_HAS_ORNAMENT = rf"{_FIXED_SPACE}|[\u2212$€£¥(%]|-$"
 
 _FORMULA = r"^[=+\-@\t\r]"
 _HARMLESS = r"^[-+][0-9.,:\- ]*(?:[eE][-+]?[0-9]+)?$"
@@ -98,7 +99,10 @@ def type_columns(table: pl.DataFrame, conventions: Conventions) -> pl.DataFrame:
     """Type the text columns that hold numbers or booleans."""
     typed, candidates = [], []
     for column in table:
-        if column.dtype != pl.String or conventions.is_key(column.name):
+        if column.dtype != pl.String:
+            continue
+        if conventions.is_key(column.name):
+            typed.append(_one_spelling(column))
             continue
         column = _without(column, column.is_in([*_MISSING_TEXT, *conventions.missing]))
         if _starts_with_numbers(column):
@@ -158,6 +162,13 @@ def restore_formula(name: str) -> str:
 
 def _without(column: pl.Series, cells: pl.Series) -> pl.Series:
     return column.set(cells, None) if cells.any() else column
+
+
+def _one_spelling(keys: pl.Series) -> pl.Series:
+    """Keys that look the same are the same, however their accents and spaces are encoded."""
+    if not keys.str.contains(r"[^\x00-\x7f]").any():
+        return keys
+    return keys.str.normalize("NFC").str.replace_all(_FIXED_SPACE, " ")
 
 
 def _undecorated(column: pl.Series) -> pl.Series:

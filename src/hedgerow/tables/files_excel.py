@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 _LAST_CELL = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
+_ERROR_VALUE = re.compile(rb"<v>(#[A-Z/0]+[!?])</v>")
 
 
 def read_workbook(file: Path, sheet: str | None, conventions: Conventions) -> pl.DataFrame:
@@ -34,8 +35,6 @@ def read_workbook(file: Path, sheet: str | None, conventions: Conventions) -> pl
         found = {name: _table(book, name, hidden_too=sheet is not None) for name in names}
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise HedgerowError("it is not a workbook, or it is damaged.") from error
-    # Typed cells have no thousands marks, so the point is always decimal.
-    conventions = replace(conventions, decimal=".")
     tables = {name: table for name, table in found.items() if table is not None}
     if not tables:
         raise HedgerowError("no sheet has a row of column names.")
@@ -44,7 +43,10 @@ def read_workbook(file: Path, sheet: str | None, conventions: Conventions) -> pl
     if others:
         message = f"Read the sheet {chosen!r}, not {listing(others)}. Choose with --sheet."
         warnings.warn(message, stacklevel=3)
-    return type_columns(trim_rows(tables[chosen], conventions), conventions)
+    _warn_of_error_cells(file)
+    return pl.DataFrame(
+        _typed(column, conventions) for column in trim_rows(tables[chosen], conventions)
+    )
 
 
 def write_workbook(frame: pl.DataFrame, file: IO[bytes]) -> None:
@@ -113,6 +115,28 @@ def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
     text = text.zip_with(~rounded, numbers.cast(pl.String)).str.strip_prefix("1899-12-31 ")
     days = text.str.strip_suffix(" 00:00:00")
     return text if days.str.contains(":").any() else days
+
+
+def _typed(column: pl.Series, conventions: Conventions) -> pl.Series:
+    """Only numbers stored as text have commas. In any other column the point is decimal."""
+    as_text = column.str.contains(",", literal=True).any()
+    conventions = replace(
+        conventions, unsettled=",", decimal=conventions.decimal if as_text else "."
+    )
+    return type_columns(column.to_frame(), conventions).to_series()
+
+
+def _warn_of_error_cells(file: Path) -> None:
+    """fastexcel reads the result of a broken formula as an empty cell."""
+    if not zipfile.is_zipfile(file):
+        return
+    with zipfile.ZipFile(file) as archive:
+        for name in archive.namelist():
+            xml = archive.read(name) if name.startswith("xl/worksheets/") else b""
+            if error := _ERROR_VALUE.search(xml):
+                message = f"The workbook has cells with {error[1].decode()}, which count as empty."
+                warnings.warn(message, stacklevel=4)
+                return
 
 
 def _has_numbers(table: pl.DataFrame) -> bool:

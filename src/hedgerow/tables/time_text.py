@@ -96,9 +96,11 @@ def read_spellings(
 
 
 def look_like_dates(spellings: pl.Series) -> bool:
-    """Whether some known format reads all of these, ambiguously or not."""
-    readings = _readings(_split(spellings)["date"].unique())
-    return any(not reading.has_nulls() for reading in readings)
+    """Whether some known format reads most of these, ambiguously or not."""
+    if not spellings.str.contains(r"\d").any():
+        return False
+    readings = _readings(_split(spellings)["date"])
+    return any(reading.count() > reading.null_count() for reading in readings)
 
 
 def time_of_day(parts: pl.DataFrame) -> pl.Series:

@@ -82,7 +82,7 @@ def read_times(
 
 
 def holds_dates(column: pl.Series) -> bool:
-    """Whether a column starts with dates, typed or spelled. Bare clock times are not dates."""
+    """Whether a column starts mostly with dates, typed or spelled. Clock times are not dates."""
     if column.dtype != pl.String:
         return column.dtype in (pl.Date, pl.Datetime)
     head = column.head(50).drop_nulls()
