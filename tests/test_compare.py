@@ -93,3 +93,17 @@ def test_only_the_best_of_many_experts_are_printed():
     comparison = hr.compare(RNG.random((20, 40)), rules=[])
     assert "30 worse experts" in str(comparison)
     assert comparison.table["kind"].to_list().count("expert") == 40
+
+
+@pytest.mark.parametrize(
+    "options", [{"quantiles": [0.1, 0.5, 0.9]}, {"loss": "log"}, {"loss": "brier"}], ids=str
+)
+def test_quantiles_and_classes_are_scored_as_combine_scores_them(options):
+    rng = np.random.default_rng(1)
+    forecasts, outcomes = np.sort(rng.dirichlet([2] * 3, (40, 4))), rng.integers(3, size=40)
+    forecasts[::3, 1] = np.nan
+    expected = hr.combine(forecasts, outcomes, rule="mlpoly", **options).scores
+    entries = hr.compare(forecasts, outcomes, rules="mlpoly", **options).entries
+    found = {entry.name: entry.loss_when_awake for entry in entries}
+    assert found["MLPoly"] == pytest.approx(expected["hedgerow"])
+    assert [found[name] for name in "0123"] == pytest.approx([expected[name] for name in "0123"])

@@ -72,6 +72,34 @@ def test_a_sleeping_leader_leaves_the_weight_to_the_best_awake(rule):
     assert weights.sum() == pytest.approx(1)
 
 
+@each(FORMS)
+def test_a_newcomer_resets_nobody_and_keeps_only_a_bound_that_is_proved(rule):
+    losses, live = DYADIC[:60, :4].copy(), hr.Allocator(rule, ["a", "b", "c"])
+    losses[:30, 3] = np.nan
+    for row in losses[:30]:
+        live.update(row[:3])
+    favourite = live.weights.argmax()
+    live.update(dict.fromkeys("abcd", 0.5))
+    assert live.weights[:3].argmax() == favourite
+    for row in losses[30:]:
+        live.update(row)
+    assert live.weights.sum() == pytest.approx(1)
+    if isinstance(rule, hr.MLPoly):
+        assert live.regret == pytest.approx(hr.allocate(losses, rule).regret[-1])
+        assert live.regret <= live.bound
+    else:
+        assert live.bound is None
+
+
+@pytest.mark.parametrize("rule", [hr.Hedge, hr.RateGrid, hr.Squint, hr.MLProd, hr.AdaNormalHedge])
+def test_a_range_left_out_is_the_largest_spread_so_far(rule):
+    forecasts = 700 * np.vstack([[0, 1, 0, 1, 0], DYADIC[:50]])
+    outcomes, options = np.zeros(len(forecasts)), {"loss": "absolute", "gradient": False}
+    learned = hr.combine(forecasts, outcomes, rule=rule(), **options)
+    promised = hr.combine(forecasts, outcomes, rule=rule(loss_range=700), **options)
+    assert_allclose(learned.weights, promised.weights, atol=1e-12)
+
+
 @each([rule for rule in FORMS if rule.takes("discount")])
 def test_forgetting_through_a_long_calm_leaves_a_working_rule(rule):
     # The state shrinks through every magnitude that a float can hold.

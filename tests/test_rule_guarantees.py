@@ -128,7 +128,7 @@ def test_bounds_known_beforehand(rule, bound):
 
 
 def test_follow_the_leader_can_lose_linearly():
-    losses = hostile_losses(hr.FollowTheLeader(), 2, ROUNDS, seed=0)
+    losses = np.tile(np.eye(2), (ROUNDS // 2, 1))
     assert hr.allocate(losses, hr.FollowTheLeader()).regret[-1] >= ROUNDS / 4
 
 

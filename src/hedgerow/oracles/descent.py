@@ -15,6 +15,8 @@ from hedgerow.oracles.objective import CellFunction
 # An expert may outweigh another by this many factors of e: enough to act only as its stand-in.
 _DEPTH = 30.0
 _MOST_STEPS = 300
+# On a larger table, only the most promising start is followed.
+_CELLS_FOR_ONE_START = 2_000_000
 
 
 def searched_mix(
@@ -42,16 +44,19 @@ def searched_mix(
         total, gradient = in_weights(np.exp(logs))
         return total, gradient * np.exp(logs)
 
+    def total(weights: Floats) -> float:
+        return in_weights(weights)[0]
+
     floor = np.exp(-_DEPTH)
-    found = []
-    for start in starts:
+    found = sorted((np.maximum(start, floor) for start in starts), key=total)
+    for start in found[: 1 if filled.size > _CELLS_FOR_ONE_START else None]:
         # Logarithms find orders of precedence among sleepers, but cannot revive a weight near
         # zero; plain weights can.
         logs = _descend(in_logs, np.log(0.9 * start + 0.1 / len(start)), -_DEPTH, _DEPTH)
-        found += [np.maximum(start, floor), np.exp(logs - logs.max())]
-    best = min(found, key=lambda weights: in_weights(weights)[0])
+        found.append(np.exp(logs - logs.max()))
+    best = min(found, key=total)
     polished = _descend(in_weights, best, np.minimum(best, floor), np.inf)
-    best = min(best, polished, key=lambda weights: in_weights(weights)[0])
+    best = min(best, polished, key=total)
     return np.asarray(best / best.sum())
 
 

@@ -27,7 +27,9 @@ def convex_weights(objective: Objective, filled: Floats, awake: Flags) -> tuple[
         if awake.all():
             return starts[-1], True
     starts.append(1.0 * (np.arange(count) == objective.value(filled.T).sum(axis=1).argmin()))
-    return searched_mix(filled, awake.astype(float), objective.value, objective.slope, starts), False
+    return searched_mix(
+        filled, awake.astype(float), objective.value, objective.slope, starts
+    ), False
 
 
 def _without_sleepers(objective: Objective, forecasts: Floats) -> Floats:
