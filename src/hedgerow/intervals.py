@@ -65,7 +65,8 @@ class History(Record):
     negative: bool = kept()
 
     def add(self, error: float, disagreement: float, forecast: float) -> None:
-        self.count += 1
+        # A series that has not erred yet, such as a product before its launch, has not begun.
+        self.count = self.count + 1 if self.error else 1.0
         rate = 1 / min(self.count, LONG)
         self.error += rate * (error - self.error)
         self.latest_error += (error - self.latest_error) / min(self.count, SHORT)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import as_degrees, expert_names
+from hedgerow.inputs import as_degrees, check_size, expert_names
 from hedgerow.job.advance import Advance, advance
 from hedgerow.job.batch import Batch
 from hedgerow.job.job import Job
@@ -51,6 +51,7 @@ def _keys(request: Request) -> list[str]:
 
 
 def _read_plain(table: Any, frame: Frame, request: Request) -> tuple[Job, Batch, Frame]:
+    check_size(len(frame), 1)
     named = [] if request.experts is None else expert_names(request.experts)
     saved, known = request.saved, request.given.get("known")
     truth = None if request.truth is None else as_polars(request.truth, _keys(request))

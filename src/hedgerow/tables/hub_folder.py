@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgerow._arrays import Floats
+from hedgerow._arrays import Flags, Floats
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hub import HORIZON, ISSUED_COLUMNS, MODEL, VALUE, is_hub
 from hedgerow.tables.long import LongTable
@@ -94,11 +94,14 @@ class ValueLimits:
     minimum: float
     maximum: float
 
+    def rows_of(self, tasks: pl.DataFrame) -> Flags:
+        if not self.targets or "target" not in tasks.columns:
+            return np.ones(len(tasks), bool)
+        return tasks["target"].cast(pl.String).is_in(self.targets).fill_null(False).to_numpy()
+
     def impose(self, tasks: pl.DataFrame, values: Floats) -> None:
         """Clip and round `values` in place, which keeps quantiles in order."""
-        rows = np.ones(len(tasks), bool)
-        if self.targets and "target" in tasks.columns:
-            rows = tasks["target"].cast(pl.String).is_in(self.targets).fill_null(False).to_numpy()
+        rows = self.rows_of(tasks)
         inside = values[rows].clip(self.minimum, self.maximum)
         values[rows] = inside.round() if self.whole else inside
 

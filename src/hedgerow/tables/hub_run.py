@@ -9,6 +9,7 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from hedgerow.errors import HedgerowError, listing
+from hedgerow.inputs import check_size
 from hedgerow.job.batch import Batch
 from hedgerow.job.job import Job
 from hedgerow.losses import as_loss
@@ -46,13 +47,17 @@ class Submission:
         values = result.forecast.reshape(self.hub.asked.shape).copy()
         for limits in self.limits:
             limits.impose(self.hub.tasks, values)
-        return _converted(self.hub.submission(values), self.like)
+        rows = self.hub.submission(values)
+        if self.limits and all(limits.whole for limits in self.limits):
+            rows = rows.cast({VALUE: pl.Int64})
+        return _converted(rows, self.like)
 
 
 def read_hub_batch(source: Any, request: Request) -> tuple[Job, Batch, Frame, Submission]:
     """`source` is a folder or a hubverse table. The frame that comes back has a row a task."""
     folder = source if isinstance(source, Path) else None
     long = read_model_output(folder) if folder else LongTable(as_polars(source))
+    check_size(len(long.frame), 1)
     if request.outcomes is not None or request.setting("level"):
         raise HedgerowError("A hub's outcomes come as `truth`, and its intervals as quantiles.")
     request = _with_roles(request, long.frame.columns)
@@ -90,6 +95,7 @@ def read_hub_batch(source: Any, request: Request) -> tuple[Job, Batch, Frame, Su
     batch.place = _Task(hub.tasks)
     like = None if folder or isinstance(source, pl.DataFrame | pl.LazyFrame) else _emptied(source)
     limits = read_value_limits(folder, hub.output_type) if folder else []
+    limits = [each for each in limits if each.rows_of(hub.tasks).any()]
     return job, batch, Frame(_converted(hub.tasks, like)), Submission(hub, limits, like)
 
 

@@ -91,9 +91,10 @@ def _joined(
         time_format=request.time_format,
         preferred=times.format,
     )
-    found = truth.match(keys, times)
+    running = bool(saved and saved.clock)
+    found = truth.match(keys, times, running)
     columns = {target: truth.outcomes.gather(found)}
-    is_open = not (known or request.setting("lag") or (saved and saved.clock))
+    is_open = not (known or request.setting("lag") or running)
     if is_open and truth.version and not truth.is_one_download(times):
         request = request.giving(known=(known := truth.version))
     if truth.published is not None and known == truth.version:

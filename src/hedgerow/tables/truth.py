@@ -83,19 +83,25 @@ class Truth:
         asked = pl.DataFrame([*self._respelled(keys), pl.Series(_TICK, ticks)])
         return asked.join(self._places, asked.columns, "left", maintain_order="left")[_ROW]
 
-    def match(self, keys: pl.DataFrame, times: Times) -> pl.Series:
-        """`find`, but refusing tables that cannot be meant for each other."""
+    def match(self, keys: pl.DataFrame, times: Times, running: bool) -> pl.Series:
+        """`find`, but refusing tables that cannot be meant for each other.
+
+        A job that is `running` may be sent only a new series' rows, so it is merely warned.
+        """
         found = self.find(keys, times.ticks)
         if not len(self.outcomes):
             return found
-        self._check_series(keys.unique(maintain_order=True))
+        self._check_series(keys.unique(maintain_order=True), running)
         start, end = times.ticks.min(), self._places[_TICK].to_numpy().max()
         # If the truth ends before the forecasts start, their outcomes are simply still to come.
         if self.kind != times.kind or (not found.count() and end >= start):
-            raise HedgerowError(
+            message = (
                 f"No time is in both tables: the forecasts start at {show_time(start, times.kind)}"
                 f", and the truth has times such as {show_time(end, self.kind)}."
             )
+            if self.kind != times.kind or not running:
+                raise HedgerowError(message)
+            _warn(message)
         return found
 
     def is_one_download(self, times: Times) -> bool:
@@ -110,7 +116,7 @@ class Truth:
         with blaming_truth():
             return [_respell(_plain(keys[name]), self._places[name]) for name in self.keys]
 
-    def _check_series(self, series: pl.DataFrame) -> None:
+    def _check_series(self, series: pl.DataFrame, running: bool) -> None:
         lacking = [c.name for c in series if c.name not in self.keys and c.n_unique() > 1]
         if lacking and not self.keys:
             raise HedgerowError(f"The truth has no column {listing(lacking)} to tell series apart.")
@@ -120,7 +126,7 @@ class Truth:
             return
         asked = pl.DataFrame(self._respelled(series)).with_row_index(_ROW)
         absent = series.select(self.keys)[asked.join(self._places, self.keys, "anti")[_ROW].sort()]
-        if len(absent) == len(series):
+        if len(absent) == len(series) and not running:
             raise HedgerowError(
                 f"No series is in both tables: by {listing(self.keys)}, the forecasts have "
                 f"{_show(absent)}, and the truth has {_show(self._places.select(self.keys))}."
