@@ -25,11 +25,13 @@ class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
+        # Linking its callees here would copy each step again at every level above it.
         self._finalized = True
+
+    def callees(self) -> list[Any]:
+        """What a kernel must link after this step: all that it calls, callers first."""
+        return list(dict.fromkeys(self._linking_libraries))
 
 
 @cache
@@ -63,7 +65,7 @@ def template_of(function: Any) -> type:
     @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
     def call(context: Any, builder: Any, called: Any, values: Any) -> Any:
         translated = _translate(function, called.args)
-        context.add_linking_libs([translated.library])
+        context.add_linking_libs([translated.library, *translated.library.callees()])
         return context.call_internal(builder, translated.fndesc, called, values)
 
     return Template
