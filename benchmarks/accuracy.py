@@ -68,6 +68,11 @@ def ablations() -> dict[str, Method]:
     for name, left_out in zip(names, auto.corrections, strict=True):
         kept = tuple(part for part in auto.corrections if part != left_out)
         variants[name] = replace(auto, corrections=kept)
+    # What is left of the corrections when there are too many experts for the regression.
+    pooled, by_position, tilt = auto.corrections
+    blind = replace(by_position, experts=0)  # type: ignore[call-arg]
+    variants["experts in the regression"] = replace(auto, corrections=(pooled, blind, tilt))
+    variants["those and the tilt"] = replace(auto, corrections=(pooled, blind))
     variants["all corrections (`convex=True`)"] = replace(auto, convex=True)
     variants["the screen"] = replace(auto, screen=None)
     return variants

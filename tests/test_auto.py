@@ -96,7 +96,7 @@ def test_the_order_of_columns_and_series_does_not_matter(loss):
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.parametrize("experts", [2, 3, 4, 8, 31, 40])
+@pytest.mark.parametrize("experts", [2, 3, 4, 8, 95, 100])
 def test_an_unannounced_newcomer_equals_an_announced_one(experts):
     forecasts, outcomes = panel(2, steps=60, noise=np.linspace(3, 1, experts + 1))
     forecasts[:30, :, -1] = np.nan
@@ -108,9 +108,9 @@ def test_an_unannounced_newcomer_equals_an_announced_one(experts):
 
 
 def test_a_job_goes_on_past_the_experts_that_its_regression_reads():
-    forecasts, outcomes = panel(1, steps=200, noise=np.full(40, 2.0))
+    forecasts, outcomes = panel(1, steps=200, noise=np.full(100, 2.0))
     table = as_table(forecasts + 5, outcomes)
-    before = hr.combine(table[:100, :35])
+    before = hr.combine(table[:100, :99])
     after = hr.combine(table[100:], experts=table.columns[3:], resume=before)
     assert after.scores["hedgerow"] < after.scores["mean"] / 5
 

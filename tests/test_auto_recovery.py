@@ -134,3 +134,14 @@ def test_it_soon_leaves_a_leader_of_long_standing(discount):
     assert result.weights[400:500, 0].mean() > 0.9
     assert result.weights[515:, 1].mean() > 0.9
     assert (hr.stack.account(result).bound is None) == (discount < 1)
+
+
+def test_it_stays_near_the_median_when_anyone_may_blunder():
+    ratios = []
+    for seed in range(10):
+        forecasts, outcomes = seasonal(seed, steps=150, noise=np.zeros(20))
+        forecasts += np.random.default_rng(50 + seed).standard_t(2.5, forecasts.shape)
+        scores = hr.combine(with_sleepers(forecasts, 0.5), outcomes).scores
+        ratios.append([scores[name] / scores["median"] for name in ("hedgerow", "mean")])
+    auto, mean = np.mean(ratios, axis=0)
+    assert auto < 1.1 < 2 < mean

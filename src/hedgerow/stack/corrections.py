@@ -77,20 +77,21 @@ class RegressionState(CorrectionState):
         self.gather(residuals)
         features, gain, learned = self.features, self.gain, self.learned
         shrink, fade = residuals.shrink, self.fade
-        for k in blocks(gain):
+        used = features if self.reads_experts else residuals.signals
+        for k in blocks(used):
             known = 0.0
-            for row in range(len(learned)):
+            for row in range(len(used)):
                 known += features[row] * learned[row][k]
             gain[k] = shrink * (features[k] / self.penalty - fade * known)
         root = 1 / math.sqrt(1 + shrink * dot(gain, features))
         surprise = root * (residuals.residual - shrink * dot(self.coefficients, features))
-        for k in blocks(gain):
+        for k in blocks(used):
             # What is left of a long-silent feature would slow the sums down as a denormal.
             gain[k] = where(abs(gain[k]) > 1e-100, root * gain[k], 0)
             self.coefficients[k] += surprise * gain[k]
-        for row in range(len(learned)):
+        for row in range(len(used)):
             entries, factor = learned[row], gain[row]
-            for k in blocks(gain):
+            for k in blocks(used):
                 entries[k] = fade * entries[k] + factor * gain[k]
         self.due, self.fade = True, 1.0
 

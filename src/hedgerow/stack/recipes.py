@@ -164,6 +164,6 @@ class Auto(Stack):
     )
     corrections: tuple[Correction, ...] = (
         Regression(persistence=1.0, prior=1 / 3),
-        Regression(scope="position", experts=32, penalty=30.0, prior=1 / 3),
+        Regression(scope="position", experts=96, penalty=30.0, prior=1 / 3),
         Tilt(penalty=100.0, prior=1 / 3),
     )
