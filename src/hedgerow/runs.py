@@ -1,5 +1,6 @@
 """What the results of `allocate` and `combine` have in common."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Run:
+class Run(ABC):
     """A rule's run over some rows."""
 
     experts: list[str]
@@ -136,8 +137,6 @@ class Run:
 
         return notebook_html(self._read_view())
 
+    @abstractmethod
     def _read_view(self) -> "View":
-        from hedgerow.report.reading import view_of_allocation, view_of_combination
-
-        run: Any = self
-        return view_of_combination(run) if hasattr(self, "run") else view_of_allocation(run)
+        """The plain data that reports and figures are made from."""

@@ -13,12 +13,12 @@ from matplotlib.transforms import offset_copy
 
 from hedgerow._arrays import Floats
 from hedgerow.errors import HedgerowError
-from hedgerow.report.lettering import letter
+from hedgerow.report.lettering import caption, letter
 from hedgerow.report.periods import Periods
 from hedgerow.report.view import View
-from hedgerow.report.words import shortened
+from hedgerow.report.words import MINUS
 
-GREEN, ORANGE, INK, GREY, PALE = "#0b7a62", "#cf6a12", "#2a3038", "#8b949e", "#d5dade"
+GREEN, ORANGE, INK, GREY, PALE = "#0f9273", "#cf6a12", "#2a3038", "#8b949e", "#d5dade"
 PALETTE = (
     "#3f77b0", "#ee9b3a", "#4ba585", "#d0605e", "#8e76b8",
     "#e3c94f", "#7cc3dc", "#97694f", "#e79cc0", "#8a9a3b",
@@ -54,8 +54,12 @@ def make_room(ax: Axes, lines: int, inches: float = 0.25) -> None:
         ax.figure.set_figheight(1.0 + inches * max(lines, 2))
 
 
-def dress(ax: Axes, title: str, *, x: str = "", y: str = "", grid: Any = "y") -> None:
+def entitle(ax: Axes, title: str) -> None:
     letter(ax.set_title("", loc="left", fontsize=10.5), title)
+
+
+def dress(ax: Axes, title: str, *, x: str = "", y: str = "", grid: Any = "y") -> None:
+    entitle(ax, title)
     letter(ax.set_xlabel("", fontsize=9), x)
     letter(ax.set_ylabel("", fontsize=9), y)
     ax.spines[["top", "right", "left"]].set_visible(False)
@@ -76,12 +80,13 @@ def say(ax: Axes, message: str) -> None:
 
 
 def titled(view: View, title: str, series: int | None) -> str:
-    named = series is not None and view.is_panel
-    return f"{shortened(view.series_name(series or 0))}: {title}" if named else title
+    if series is None or not view.is_panel:
+        return title
+    return f"{caption(view.series_name(series))}: {title[0].lower()}{title[1:]}"
 
 
 def along_time(ax: Axes, view: View, periods: Periods, title: str, y: str = "") -> None:
-    dress(ax, title, x=shortened(view.time_name), y=y)
+    dress(ax, title, x=caption(view.time_name), y=y)
     ax.set_xlim(periods.edges[0], periods.edges[-1])
     if view.dated:
         locator = AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
@@ -98,7 +103,7 @@ def plain_numbers() -> FuncFormatter:
 
     def spell(value: float, _: int) -> str:
         grouped = 1e4 <= abs(value) < 1e12
-        return f"{value + 0.0:{',.12g' if grouped else '.8g'}}".replace("-", "\N{MINUS SIGN}")
+        return f"{value + 0.0:{',.12g' if grouped else '.8g'}}".replace("-", MINUS)
 
     return FuncFormatter(spell)
 
@@ -120,30 +125,28 @@ def shade(
 
 
 def add_key(ax: Axes, key: Key, *, beside: bool = False) -> None:
-    """A legend outside the axes, where it hides nothing."""
-    place: Mapping[str, Any] = (
-        {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
-        if beside
-        else {"loc": "upper left", "bbox_to_anchor": (0, 0), "borderaxespad": 0, "ncols": 5}
-    )
+    """A legend outside the axes, where it hides nothing, if the figure's layout makes room."""
+    figure = ax.figure.figure
+    place: dict[str, Any] = {"loc": "upper left", "borderaxespad": 0, "frameon": False}
+    if figure.get_layout_engine() is None:
+        place = {"loc": "best"}
+    elif beside:
+        place["bbox_to_anchor"] = (1.01, 1)
+    else:
+        below = offset_copy(ax.transAxes, figure, y=-34, units="points")
+        wide = ax.get_position().width * figure.get_figwidth() > 6
+        place |= {"bbox_to_anchor": (0, 0), "bbox_transform": below, "ncols": 5 if wide else 2}
     # The labels go in afterwards, since a legend drops any that starts with an underscore.
-    legend = ax.legend(
-        [artist for artist, _ in key], ["."] * len(key), frameon=False, fontsize=9, **place
-    )
-    if not beside:
-        below = offset_copy(ax.transAxes, ax.get_figure(), y=-30, units="points")  # type: ignore[arg-type]
-        legend.set_bbox_to_anchor((0, 0), below)
+    legend = ax.legend([artist for artist, _ in key], ["."] * len(key), fontsize=9, **place)
     for text, (_, label) in zip(legend.get_texts(), key, strict=True):
         letter(text, label)
 
 
-def name_rows(ax: Axes, names: Sequence[str]) -> None:
-    """Label rows 0, 1, ... from the top down."""
-    labels = [shortened(name) for name in names]
-    ax.set_yticks(range(len(names)), ["."] * len(names))
-    texts = [tick.label1 for tick in ax.yaxis.get_major_ticks()]
-    for text, label in zip(texts, labels, strict=True):
-        letter(text, label)
-    ax.set_yticks(range(len(names)), [text.get_text() for text in texts])
+def name_rows(ax: Axes, names: Sequence[str], only: Sequence[int] | None = None) -> None:
+    """Label rows 0, 1, ... from the top down, or `only` some of them."""
+    places = range(len(names)) if only is None else only
+    labels = [caption(names[place]) for place in places]
+    for tick, label in zip(ax.set_yticks(places, labels), labels, strict=True):
+        letter(tick.label1, label)
     ax.set_ylim(len(names) - 0.5, -0.5)
     make_room(ax, len(names))

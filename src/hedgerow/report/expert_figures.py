@@ -9,9 +9,10 @@ from hedgerow._arrays import Floats
 from hedgerow.errors import HedgerowError
 from hedgerow.report import canvas
 from hedgerow.report.canvas import GREEN, GREY, ORANGE, PALE, PALETTE
+from hedgerow.report.lettering import caption
 from hedgerow.report.periods import Periods, periods_of
 from hedgerow.report.view import View
-from hedgerow.report.words import count, shortened
+from hedgerow.summary import counted
 
 _MOST_PERIODS = 240
 _MOST_NAMES = 40
@@ -25,14 +26,16 @@ def draw_weights(ax: Axes, view: View, series: int | None = None) -> None:
         raise HedgerowError("The weights were not kept: leave keep_weights on to see a series'.")
     rows, width = view.rows_of(series), len(view.experts)
     if view.weights is None or not len(rows):
-        return _draw_latest_weights(ax, view)
+        _draw_latest_weights(ax, view)
+        return
     periods = periods_of(view, rows, _MOST_PERIODS, width)
     weights = periods.means(view.weights, width)
     held = np.nansum(np.abs(weights), axis=0)
     if not held.any():
-        return canvas.say(ax, "No expert has been given weight.")
+        canvas.say(ax, "No expert has been given weight.")
+        return
     heavy = np.argsort(-held, kind="stable")[: min(len(PALETTE), np.count_nonzero(held))]
-    names = [shortened(view.experts[index]) for index in heavy]
+    names = [caption(view.experts[index]) for index in heavy]
     title = "Weights" if series is not None or not view.is_panel else "Weights across all series"
     title = canvas.titled(view, title + periods.averaging, series)
     others = np.count_nonzero(held) - len(heavy)
@@ -44,14 +47,16 @@ def draw_weights(ax: Axes, view: View, series: int | None = None) -> None:
         ax.axhline(0, color=GREY, linewidth=0.8)
         shown = f"; the {len(heavy)} largest of {width:,}" if others else ""
         canvas.along_time(ax, view, periods, title + shown)
-        return canvas.add_key(ax, list(zip(lines, names, strict=True)), beside=True)
+        canvas.add_key(ax, list(zip(lines, names, strict=True)), beside=True)
+        return
     if held[heavy].sum() < held.sum() / 2:
         norm = PowerNorm(0.5, 0, np.nanmax(weights))
-        return _draw_map(ax, view, periods, weights, norm, title, "weight")
+        _draw_map(ax, view, periods, weights, norm, title, "weight")
+        return
     layers = list(weights.T[heavy])
     if others:
         layers.append(weights.sum(axis=1) - sum(layers))
-        names.append(count(int(others), "other"))
+        names.append(counted(int(others), "other"))
     tops = np.cumsum([np.zeros(len(weights)), *layers], axis=0).repeat(2, axis=1)
     places = periods.edges.repeat(2)[1:-1]
     fills = [
@@ -61,7 +66,7 @@ def draw_weights(ax: Axes, view: View, series: int | None = None) -> None:
     canvas.along_time(ax, view, periods, title)
     ax.set_ylim(0, 1)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    return canvas.add_key(ax, list(zip(fills, names, strict=True))[::-1], beside=True)
+    canvas.add_key(ax, list(zip(fills, names, strict=True))[::-1], beside=True)
 
 
 def _draw_latest_weights(ax: Axes, view: View) -> None:
@@ -80,12 +85,13 @@ def _draw_latest_weights(ax: Axes, view: View) -> None:
 def draw_awake(ax: Axes, view: View, series: int | None = None) -> None:
     rows, width = view.rows_of(series), len(view.experts)
     if not len(rows):
-        return canvas.say(ax, "No rows to show.")
+        canvas.say(ax, "No rows to show.")
+        return
     periods = periods_of(view, rows, _MOST_PERIODS, width)
     awake = periods.means(lambda some: 1.0 - np.isnan(view.values(some)), width)
     title = canvas.titled(view, f"Who answered{periods.averaging}", series)
     label = f"share of {view.row_noun}s answered"
-    return _draw_map(ax, view, periods, awake, Normalize(0, 1), title, label)
+    _draw_map(ax, view, periods, awake, Normalize(0, 1), title, label)
 
 
 def _draw_map(
@@ -97,17 +103,27 @@ def _draw_map(
     image = ax.pcolorfast(
         periods.edges, np.arange(width + 1) - 0.5, shares.T[order], cmap=_SHADES, norm=norm
     )
-    named = width <= _MOST_NAMES
+    named, names = width <= _MOST_NAMES, [view.experts[index] for index in order]
     canvas.along_time(ax, view, periods, title, "" if named else f"{width:,} experts, by arrival")
     ax.grid(False)
     if named:
-        canvas.name_rows(ax, [view.experts[index] for index in order])
+        canvas.name_rows(ax, names)
         ax.hlines(np.arange(width - 1) + 0.5, *periods.edges[[0, -1]], color="white", linewidth=1.5)
     else:
-        ax.set(ylim=(width - 0.5, -0.5), yticks=[])
+        canvas.name_rows(ax, names, _darkest_apart(np.nansum(shares, axis=0)[order]))
+        ax.tick_params(axis="y", length=4)
     canvas.make_room(ax, max(width, 7) if named else 18, 0.2)
     scale = ax.figure.colorbar(image, cax=ax.inset_axes((1.015, 0, 0.015, 1)))
     scale.set_label(label, fontsize=9)
     scale.ax.yaxis.set_major_formatter(PercentFormatter(1))
     scale.ax.tick_params(labelsize=9, length=0)
     scale.ax.spines[:].set_visible(False)
+
+
+def _darkest_apart(totals: Floats) -> list[int]:
+    """The rows with the largest totals, as far as their names do not overlap."""
+    chosen: list[int] = []
+    for row in np.argsort(-totals, kind="stable")[:_MOST_BARS].tolist():
+        if all(abs(row - other) > len(totals) / 22 for other in chosen):
+            chosen.append(row)
+    return sorted(chosen)

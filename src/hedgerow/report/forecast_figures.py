@@ -9,10 +9,12 @@ from hedgerow._specs import whole
 from hedgerow.naming import OUTPUT
 from hedgerow.report import canvas
 from hedgerow.report.canvas import GREEN, GREY, INK, ORANGE, PALETTE
+from hedgerow.report.lettering import caption
 from hedgerow.report.periods import periods_of
 from hedgerow.report.standings import rank_series
 from hedgerow.report.view import View
-from hedgerow.report.words import count, percent, shortened
+from hedgerow.report.words import percent
+from hedgerow.summary import counted
 
 MOST_POINTS = 750
 _BINS = 10
@@ -26,9 +28,11 @@ def draw_forecast(ax: Axes, view: View, series: int | None = None, last: int | N
     if last is not None:
         rows = rows[view.times[rows] >= _start_of_last(view, rows, whole("last", last, least=1))]
     if not len(rows):
-        return canvas.say(ax, "No rows to show.")
+        canvas.say(ax, "No rows to show.")
+        return
     _DRAWERS[view.kind](ax, view, rows, series)
-    return None
+    if last is not None and (title := ax.get_title("left")):
+        canvas.entitle(ax, f"{title}; the last {counted(last, 'time')}")
 
 
 def typical_series(view: View) -> int:
@@ -51,30 +55,30 @@ def _draw_values(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
     thin = 1.0 if len(periods.centres) > 250 else 1.4
     outcomes, key = periods.mean(view.outcomes), []
     if not np.isnan(outcomes).all():
-        key.append((canvas.curve(ax, periods, outcomes, INK, thin), "outcome"))
-    key.append((canvas.curve(ax, periods, periods.mean(forecast), ORANGE, thin), label))
+        key.append((canvas.curve(ax, periods, outcomes, INK, thin - 0.2), "outcome"))
+    key.append((canvas.curve(ax, periods, periods.mean(forecast), GREEN, thin + 0.2), label))
     for index, band in enumerate(view.bands):
         ends = periods.mean(band.low), periods.mean(band.high)
-        key.append((canvas.shade(ax, periods, *ends, ORANGE, 0.14 + 0.07 * index), band.label))
+        key.append((canvas.shade(ax, periods, *ends, GREEN, 0.14 + 0.07 * index), band.label))
     if periods.length and not view.bands and len(key) > 1:
         ends = periods.reduce(np.fmin, view.outcomes), periods.reduce(np.fmax, view.outcomes)
         key.append((canvas.shade(ax, periods, *ends, GREY, 0.22), "lowest to highest outcome"))
-    title = f"{'Forecast' if len(latest) == len(rows) else 'Last forecast'} and outcome"
+    title = f"{'Forecast' if len(latest) == len(rows) else 'Latest forecast'} and outcome"
     title = canvas.titled(view, title + periods.averaging, series)
     target = view.summary["columns"].get("target", [""])[0]
-    canvas.along_time(ax, view, periods, title, shortened(target))
+    canvas.along_time(ax, view, periods, title, caption(target))
     ax.yaxis.set_major_formatter(canvas.plain_numbers())
     canvas.add_key(ax, key)
 
 
 def _draw_calibration(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
     """How often something happened, by the probability that it was given."""
-    rows = _scored(view, rows)
-    if not len(rows):
-        return _draw_probabilities(ax, view, series)
-    outcomes = view.outcomes[rows]
+    if not len(scored := _scored(view, rows)):
+        _draw_probabilities(ax, view, rows, series)
+        return
+    outcomes = view.outcomes[scored]
     lines = [
-        (label, line[rows], outcomes == code if view.labels else outcomes)
+        (label, line[scored], outcomes == code if view.labels else outcomes)
         for code, (label, line) in enumerate(view.lines.items())
     ]
     if len(lines) > len(PALETTE):
@@ -87,20 +91,20 @@ def _draw_calibration(ax: Axes, view: View, rows: Ticks, series: int | None) -> 
         x, y = (np.bincount(bins, each)[sizes > 0] / sizes[sizes > 0] for each in (given, came))
         areas = 12 + 220 * sizes[sizes > 0] / sizes.max()
         ax.scatter(x, y, areas, color=color, alpha=0.75, linewidths=0, zorder=3, clip_on=False)
-        key.append((ax.plot(x, y, color=color, linewidth=1.4)[0], shortened(label)))
+        key.append((ax.plot(x, y, color=color, linewidth=1.4)[0], caption(label)))
     title = canvas.titled(view, "Calibration; larger dots hold more rows", series)
     canvas.dress(ax, title, x="probability given", y="how often it happened", grid="both")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.04, 1.04))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     canvas.add_key(ax, key, beside=True)
-    return canvas.make_room(ax, 12)
+    canvas.make_room(ax, 12)
 
 
-def _draw_probabilities(ax: Axes, view: View, series: int | None) -> None:
-    periods = periods_of(view, view.rows_of(series), MOST_POINTS)
+def _draw_probabilities(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
+    periods = periods_of(view, rows, MOST_POINTS)
     key = [
-        (canvas.curve(ax, periods, periods.mean(line), color), shortened(label))
+        (canvas.curve(ax, periods, periods.mean(line), color), caption(label))
         for (label, line), color in zip(view.lines.items(), PALETTE, strict=False)
     ]
     title = canvas.titled(view, f"Probabilities awaiting outcomes{periods.averaging}", series)
@@ -113,7 +117,8 @@ def _draw_probabilities(ax: Axes, view: View, series: int | None) -> None:
 def _draw_votes(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
     rows = _scored(view, rows)
     if not len(rows):
-        return canvas.say(ax, "No vote has an outcome yet.")
+        canvas.say(ax, "No vote has an outcome yet.")
+        return
     outcomes = view.outcomes[rows].astype(int)
     total = np.bincount(outcomes, minlength=2)
     wrong = np.bincount(outcomes[view.lines[OUTPUT][rows] != outcomes], minlength=2)
@@ -124,10 +129,10 @@ def _draw_votes(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
     notes = [f"{n:,} of {m:,} wrong ({percent(n / m)})" for n, m in zip(wrong, total, strict=True)]
     ax.bar_label(missed, notes, padding=5, fontsize=9)
     canvas.dress(ax, canvas.titled(view, "Votes, by outcome", series), x="rows", grid="x")
-    canvas.name_rows(ax, [view.labels[code] for code in seen])
+    canvas.name_rows(ax, [view.labels[code] for code in seen.tolist()])
     ax.set_xlim(0, 1.45 * total.max())
     canvas.add_key(ax, [(right[0], "voted right"), (missed[0], "voted wrong")], beside=True)
-    return canvas.make_room(ax, 4)
+    canvas.make_room(ax, 4)
 
 
 def _draw_wealth(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
@@ -150,7 +155,7 @@ def _draw_losses(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
         (canvas.curve(ax, periods, periods.mean(view.lines[OUTPUT]), GREEN), OUTPUT),
         (
             canvas.shade(ax, periods, *ends, GREY, 0.25),
-            f"range of {count(len(experts.T), 'expert')}",
+            f"range of {counted(len(experts.T), 'expert')}",
         ),
     ]
     canvas.along_time(ax, view, periods, f"Loss in each round{periods.averaging}", "loss")

@@ -6,8 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hedgerow.report import words
-from hedgerow.report.verdict import judge, loss_name
+from hedgerow.report.verdict import compared, judge, loss_name
 from hedgerow.report.view import View
+from hedgerow.summary import counted, printable
 
 
 @cache
@@ -20,10 +21,11 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "counted": words.count,
+        "compared": compared,
+        "counted": counted,
         "grouped": "{:,}".format,
         "number": words.number,
-        "printable": words.printable,
+        "printable": printable,
         "signed": words.signed,
     }
     return environment

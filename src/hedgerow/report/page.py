@@ -8,7 +8,7 @@ from hedgerow.report.sections import sections_of
 from hedgerow.report.svg import as_svg
 from hedgerow.report.verdict import judge
 from hedgerow.report.view import View
-from hedgerow.report.words import COUNTS
+from hedgerow.summary import COUNTS
 
 
 def write_page(view: View, path: PathLike, title: str | None) -> None:

@@ -8,12 +8,13 @@ from matplotlib.dates import date2num
 
 from hedgerow._arrays import Floats, Ticks
 from hedgerow.report.view import Reader, View, slices
-from hedgerow.report.words import count, number
+from hedgerow.report.words import number
+from hedgerow.summary import counted
 
 _SECOND, _DAY = 1e6, 86_400e6
 # Whole days and weeks, so that a daily or weekly cycle averages out and leaves no false ripple.
 _DURATIONS = [
-    (length * unit, count(length, name))
+    (length * unit, counted(length, name))
     for name, unit, lengths in [
         ("second", _SECOND, (1, 10)),
         ("minute", 60 * _SECOND, (1, 5, 15)),
@@ -94,5 +95,6 @@ def _round_length(view: View, least: float) -> tuple[float, str]:
         return next((each for each in _DURATIONS if each[0] >= least), _DURATIONS[-1])
     power = 10.0 ** math.floor(math.log10(least))
     size = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
-    counted = not view.summary["columns"].get("time") or view.time_name == view.row_noun
-    return size, count(int(size), view.row_noun) if counted else f"{number(size)} units of time"
+    if view.summary["columns"].get("time"):
+        return size, f"{number(size)} units of time"
+    return size, counted(int(size), view.row_noun)

@@ -8,8 +8,9 @@ import numpy as np
 from hedgerow._arrays import Floats, Ticks
 from hedgerow._engine.scoring import LOG_WEALTH
 from hedgerow._engine.source import Source
-from hedgerow.job.advance import Advance
-from hedgerow.job.job import band_quantiles
+from hedgerow.job.batch import SEPARATOR
+from hedgerow.job.job import Job, band_quantiles
+from hedgerow.job.passage import Passage
 from hedgerow.learners import Standing
 from hedgerow.naming import OUTPUT
 from hedgerow.report.view import Band, Kind, Reader, View, slices
@@ -32,7 +33,7 @@ class Played(Protocol):
 
 
 class Combined(Played, Protocol):
-    run: Advance
+    run: Passage
 
     @property
     def series(self) -> Sequence[Any]: ...
@@ -43,6 +44,7 @@ class Combined(Played, Protocol):
 class Allocated(Played, Protocol):
     loss: Floats
     source: Source
+    degrees: Source | None
     losses: "LossTable | None"
 
 
@@ -51,7 +53,7 @@ def view_of_combination(result: Combined) -> View:
     job, ledger, settings = run.job, run.job.ledger, run.job.settings
     ticks = run.rows.get("time", np.arange(job.counted[0] - count, job.counted[0]))
     values = _values(run.batch.source, run.batch.degrees)
-    weights = None if result.weights is None else result.weights.__getitem__
+    weights: Reader | None = None if result.weights is None else result.weights.__getitem__
     if ledger:
         values = _joined(values, count, _values(Source(ledger["values"]), None))
         blank = np.broadcast_to(np.nan, (len(ledger["time"]), len(result.experts)))
@@ -60,12 +62,12 @@ def view_of_combination(result: Combined) -> View:
     lines, bands = _forecasts(run)
     return View(
         **_shared(result),
-        **_time_axis(ticks, job.clock, settings.time),
+        **_time_axis(ticks, job.clock, settings.time or ["row"]),
         kind=kind,
-        series=result.series,
+        series=_told_apart(result.series, job),
         totals=result.totals,
         resumed=bool(ledger) or int(job.counted.sum()) > count,
-        corrected="correction" in run.outputs,
+        corrected=bool((np.abs(run.outputs.get("correction", 0)) > 0).any()),
         order=_in_order(run, ticks),
         series_of_row=run.rows.get("series", np.zeros(count, np.int32)),
         regret=run.regret,
@@ -81,11 +83,13 @@ def view_of_combination(result: Combined) -> View:
 def view_of_allocation(run: Allocated) -> View:
     count, table = len(run.loss), run.losses
     order = np.arange(count) if table is None or table.order is None else table.order
-    values = _values(run.source, None)
+    values = _values(run.source, run.degrees)
+    axis = _time_axis(np.arange(count), "count", ["round"])
+    if table and table.times:
+        axis = _time_axis(table.times.ticks, table.times.kind, table.time)
     return View(
         **_shared(run),
-        times=np.argsort(order) + 1.0,
-        time_name="round",
+        **axis,
         kind="losses",
         series=[""],
         totals=_add_up_losses(values, run.loss, len(run.experts)),
@@ -107,9 +111,19 @@ def _shared(run: Played) -> dict[str, Any]:
     }
 
 
+def _told_apart(names: Sequence[Any], job: Job) -> Sequence[Any]:
+    """Series of different pools may share a name; then each is named with its pool."""
+    if len(set(names)) == len(names):
+        return names
+    pools = map(job.pools.__getitem__, job.pool_of)
+    return [
+        tuple(SEPARATOR.join(pair).split(SEPARATOR)) for pair in zip(pools, job.series, strict=True)
+    ]
+
+
 def _time_axis(ticks: Ticks, clock: str | None, columns: Sequence[str]) -> dict[str, Any]:
     if clock == "count":
-        return {"times": ticks + 1.0, "time_name": "row"}
+        return {"times": ticks + 1.0, "time_name": columns[0]}
     times = ticks.astype(np.float64)
     if clock == "decimal":
         from hedgerow.tables.times import _flip_negatives
@@ -119,7 +133,7 @@ def _time_axis(ticks: Ticks, clock: str | None, columns: Sequence[str]) -> dict[
     return {"times": times, "time_name": name, "dated": clock in ("local", "zoned")}
 
 
-def _in_order(run: Advance, ticks: Ticks) -> Ticks:
+def _in_order(run: Passage, ticks: Ticks) -> Ticks:
     """A row that the state remembers is drawn once, however often it is sent again."""
     rows, count = np.arange(len(ticks)), run.batch.source.rows
     if run.job.ledger and run.fresh is not None:
@@ -128,7 +142,7 @@ def _in_order(run: Advance, ticks: Ticks) -> Ticks:
     return rows[np.lexsort([*issued, ticks[rows]])]
 
 
-def _kind(run: Advance) -> tuple[Kind, Sequence[str]]:
+def _kind(run: Passage) -> tuple[Kind, Sequence[str]]:
     settings = run.job.settings
     if settings.loss.on_votes:
         first, second = [*map(str, run.job.labels), "other", "other"][:2]
@@ -138,7 +152,7 @@ def _kind(run: Advance) -> tuple[Kind, Sequence[str]]:
     return "wealth" if settings.loss.kind == LOG_WEALTH else "values", ()
 
 
-def _forecasts(run: Advance) -> tuple[dict[str, Floats], list[Band]]:
+def _forecasts(run: Passage) -> tuple[dict[str, Floats], list[Band]]:
     settings, ledger = run.job.settings, run.job.ledger
 
     def columns(name: str) -> Floats:

@@ -4,40 +4,44 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from hedgerow._arrays import Floats
+from hedgerow._arrays import Floats, Ticks
 from hedgerow.errors import HedgerowError
 from hedgerow.report import canvas
 from hedgerow.report.canvas import GREEN, GREY, INK, ORANGE
+from hedgerow.report.lettering import caption
 from hedgerow.report.periods import Periods, periods_of
 from hedgerow.report.standings import Entry, Standings, rank_experts, rank_series
 from hedgerow.report.view import View
-from hedgerow.report.words import number, percent, shortened, signed
+from hedgerow.report.words import number, percent, signed
 
 _NOTHING_SCORED = "No row has both a forecast and an outcome yet."
 # A bound or a bar this many times the size of the rest would flatten it.
 _TOWERING = 8
+_FULL_TIME = 0.99
+_BREAK = (2, 2, -20)  # a slanted stroke
 
 
 def draw_ranking(ax: Axes, view: View, series: int | None = None) -> None:
     standings = rank_experts(view, series)
     if not standings.ranked:
-        return canvas.say(ax, _NOTHING_SCORED)
+        canvas.say(ax, _NOTHING_SCORED)
+        return
     entries = standings.ends(15, 3)
     scored = max(entry.rows for entry in entries)
+    part_time = [entry.rows < _FULL_TIME * scored for entry in entries]
     notes = [
         f"mean loss {number(entry.loss)}"
         if entry.role == "combination"
         else signed(entry.excess, standings.relative)
-        + (f"  on {percent(entry.rows / scored)} of {view.row_noun}s" * (entry.rows < scored))
-        for entry in entries
+        + (f" on {percent(entry.rows / scored)} of {view.row_noun}s" if partly else "")
+        for entry, partly in zip(entries, part_time, strict=True)
     ]
     colors = [ORANGE if e.excess < 0 else INK if e.role == "benchmark" else GREY for e in entries]
-    _draw_bars(ax, standings, entries, notes, colors, [entry.rows < scored for entry in entries])
+    _draw_bars(ax, standings, entries, notes, colors, part_time)
     title = f"Loss beyond hedgerow's on the same {view.row_noun}s; lower is better"
-    return canvas.dress(ax, canvas.titled(view, title, series), grid="x")
+    canvas.dress(ax, canvas.titled(view, title, series), grid="x")
 
 
 def draw_series(ax: Axes, view: View) -> None:
@@ -45,12 +49,13 @@ def draw_series(ax: Axes, view: View) -> None:
         raise HedgerowError("plot_series compares the series of a panel, and this run has one.")
     standings = rank_series(view)
     if not standings.ranked:
-        return canvas.say(ax, _NOTHING_SCORED)
+        canvas.say(ax, _NOTHING_SCORED)
+        return
     entries = standings.ends(8, 8)
     notes = [signed(entry.excess, standings.relative) for entry in entries]
     colors = [GREEN if entry.excess < 0 else ORANGE for entry in entries]
     _draw_bars(ax, standings, entries, notes, colors, [False] * len(entries))
-    return canvas.dress(ax, "hedgerow's loss beyond the plain mean's; lower is better", grid="x")
+    canvas.dress(ax, f"Loss beyond the {view.plain_name}'s, by series; lower is better", grid="x")
 
 
 def _draw_bars(
@@ -69,18 +74,18 @@ def _draw_bars(
     names[lines] = [entry.name for entry in entries]
     names[lines[skipped > 0] - 1] = [f"… {count:,} more" for count in skipped[skipped > 0]]
     excess = np.array([entry.excess for entry in entries])
-    longest = _TOWERING * np.median(np.abs(excess[excess != 0])) if excess.any() else 1.0
-    lengths = np.clip(excess, -longest, longest)
+    lengths = _cut_to_scale(excess)
+    cut = lengths != excess
+    ax.plot(
+        0.93 * lengths[cut], lines[cut], linestyle="", marker=_BREAK, color="white", ms=16, mew=3
+    )
     bars = ax.barh(lines, lengths, 0.68, color=colors, linewidth=0)
     canvas.name_rows(ax, names.tolist())
     labels = ax.get_yticklabels()
     for index, (entry, bar, line) in enumerate(zip(entries, bars, lines, strict=True)):
         bar.set_alpha(0.5 if faint[index] else 1)
-        cut = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} " * bool(
-            lengths[index] != entry.excess
-        )
         note = ax.annotate(
-            cut + notes[index],
+            notes[index],
             (max(lengths[index], 0), line),
             (5, 0),
             textcoords="offset points",
@@ -101,39 +106,50 @@ def _draw_bars(
     )
 
 
+def _cut_to_scale(values: Floats) -> Floats:
+    sizes = np.abs(values[values != 0])
+    if not len(sizes) or sizes.max() < 3 * (limit := _TOWERING * np.median(sizes)):
+        return values
+    return np.asarray(np.clip(values, -limit, limit))
+
+
 def draw_regret(ax: Axes, view: View, series: int | None = None) -> None:
     rows = view.rows_of(series)
     final = np.fmax.reduce(view.regrets, axis=1)
     if not len(rows) or np.isnan(final if series is None else final[series]).all():
-        return canvas.say(ax, _NOTHING_SCORED)
+        canvas.say(ax, _NOTHING_SCORED)
+        return
     drawn = np.unique(view.series_of_row[rows])
     periods = periods_of(view, rows, 500, len(drawn))
     paths = _regret_paths(view, periods, np.searchsorted(drawn, view.series_of_row[rows]))
+    # Late outcomes are learned out of order, so the last row in time need not hold the total.
+    paths[:, -1] = np.where(np.isnan(final[drawn]), paths[:, -1], final[drawn])
     worst = int(np.nan_to_num(paths[:, -1], nan=-np.inf).argmax())
-    label = "regret" if len(drawn) == 1 else f"worst: {shortened(view.series_name(drawn[worst]))}"
+    label = "regret" if len(drawn) == 1 else f"worst: {caption(view.series_name(drawn[worst]))}"
     key = [(canvas.curve(ax, periods, paths[worst], GREEN if len(drawn) == 1 else ORANGE), label)]
     if len(drawn) > 2:
         low, middle, high = np.nanquantile(paths, [0.1, 0.5, 0.9], axis=0)
         key.append((canvas.curve(ax, periods, middle, GREEN), "median series"))
         key.append((canvas.shade(ax, periods, low, high, GREEN, 0.15), "middle 80% of series"))
     elif len(drawn) == 2:
-        other = shortened(view.series_name(drawn[1 - worst]))
+        other = caption(view.series_name(drawn[1 - worst]))
         key.append((canvas.curve(ax, periods, paths[1 - worst], GREEN), other))
     ax.axhline(0, color=GREY, linewidth=0.8)
-    bound, dashes = _bound(view, series), {"color": INK, "linestyle": "--", "linewidth": 1.2}
+    bound, title = _bound(view, series), "Loss beyond the best expert's so far"
     if bound is None:
-        key.append((Line2D([], [], linestyle=""), "no bound is proven"))
+        title += "; no bound is proven"
     elif bound > _TOWERING * np.nanmax(np.abs(paths)) > 0:
-        key.append((Line2D([], [], linestyle=""), f"bound {number(bound)}, far above the chart"))
+        title += f"; the bound, {number(bound)}, is far above"
     else:
-        key.append((ax.axhline(bound, **dashes), f"bound on final regret, {number(bound)}"))  # type: ignore[arg-type]
-    title = canvas.titled(view, "Total loss beyond that of the best expert so far", series)
+        line = ax.axhline(bound, color=INK, linestyle="--", linewidth=1.2)
+        key.append((line, f"final bound, {number(bound)}"))
+    title = canvas.titled(view, title, series)
     canvas.along_time(ax, view, periods, title, "regret")
     ax.yaxis.set_major_formatter(canvas.plain_numbers())
-    return canvas.add_key(ax, key)
+    canvas.add_key(ax, key)
 
 
-def _regret_paths(view: View, periods: Periods, path_of_row: Floats) -> Floats:
+def _regret_paths(view: View, periods: Periods, path_of_row: Ticks) -> Floats:
     """By series and period, the regret at the period's end; NaN before a series starts."""
     latest = np.full((int(path_of_row.max()) + 1, len(periods.centres)), -1)
     np.maximum.at(latest, (path_of_row, periods.of_row), np.arange(len(periods.rows)))

@@ -67,11 +67,11 @@ def _forecast(view: View) -> Section:
     if view.kind != "values":
         return Section("forecast", heading, guide, [draw_forecast])
     series = typical_series(view) if view.is_panel else None
-    drawings = [partial(draw_forecast, series=series)]
+    drawings: list[Drawing] = [partial(draw_forecast, series=series)]
     if view.is_panel:
         guide += " This is a typical series."
     if np.count_nonzero(np.diff(view.times[view.rows_of(series)])) > 2 * _CLOSE_UP:
-        guide += f" Errors are hard to see from afar, so the last {_CLOSE_UP} times follow."
+        guide += " Errors are hard to see from afar, so a close-up follows."
         drawings.append(partial(draw_forecast, series=series, last=_CLOSE_UP))
     if view.resumed and len(view.times) > view.summary["rows"]:
         guide += " The figures include the earlier rows that the state remembers."
@@ -92,6 +92,8 @@ def _regret(view: View) -> Section:
         "Below zero, the combination is ahead of every expert. A curve that levels off is keeping "
         "pace with the best one; a curve that keeps climbing is not."
     )
+    if (view.totals.expert_rows.sum(axis=0) < view.totals.rows.sum()).any():
+        guide += f" Each expert counts only on the {view.row_noun}s it answered, from zero."
     if view.summary["bound"] is not None:
         guide += (
             " The bound is a proof that allows for the worst case, and is often far from tight."
@@ -112,7 +114,7 @@ def _awake(view: View) -> Section:
 def _series(view: View, verdict: Verdict) -> Section | None:
     if verdict.series is None:
         return None
-    guide = "Series differ in size, so each is measured against the plain mean of its own experts."
+    guide = f"Series differ in size, so each is measured against its experts' {view.plain_name}."
     drawings: list[Drawing] = [draw_series]
     if view.kind == "values" and len(ranked := verdict.series.ranked) > 1:
         guide += " The best and the worst are drawn below."

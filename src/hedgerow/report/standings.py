@@ -62,13 +62,14 @@ def rank_experts(view: View, series: int | None = None) -> Standings:
         totals = Totals(**{name: sums[[series]] for name, sums in vars(totals).items()})
     own: list[tuple[str, Role, Floats]] = [(OUTPUT, "combination", totals.combined)]
     if len(view.experts) > 1:
-        own.append(("plain mean", "benchmark", totals.mean))
-    if len(view.experts) > 2 and view.kind != "losses":
+        own.append((view.plain_name, "benchmark", totals.mean))
+    if len(view.experts) > 2 and view.kind not in ("losses", "votes", "wealth"):
         own.append(("median", "benchmark", totals.median))
-    names, roles, sums = zip(*own, strict=True)
+    names, others, sums = zip(*own, strict=True)
+    roles: list[Role] = ["expert"] * len(view.experts)
     return _rank(
         [*view.experts, *names],
-        ["expert"] * len(view.experts) + list(roles),
+        [*roles, *others],
         np.append(totals.expert_rows.sum(axis=0), [totals.rows.sum()] * len(own)),
         np.append(totals.experts.sum(axis=0), np.sum(sums, axis=1)),
         np.append(totals.alongside.sum(axis=0), [totals.combined.sum()] * len(own)),

@@ -7,11 +7,13 @@ import numpy as np
 
 from hedgerow.report.standings import Entry, Standings, rank_experts, rank_series
 from hedgerow.report.view import View
-from hedgerow.report.words import count, number, percent, printable
+from hedgerow.report.words import number, percent
+from hedgerow.summary import counted, printable
 
 Tone = Literal["ahead", "behind", "neutral"]
 
-_FEW_ROWS = 30
+_FEW_ROWS = 20
+_NARROW = 0.01
 
 
 @dataclass(frozen=True)
@@ -24,27 +26,33 @@ class Verdict:
     ranking: Standings
     series: Standings | None
     best: Entry | None
-    """The best of the experts that answered regularly."""
+    """The expert to beat; None if nothing was scored."""
 
 
 def judge(view: View) -> Verdict:
     ranking, series = rank_experts(view), rank_series(view) if view.is_panel else None
-    experts = {e.index: e for e in ranking.ranked + ranking.unranked if e.role == "expert"}
-    best = None if view.totals.best_expert is None else experts[view.totals.best_expert]
+    best, scored = _best_expert(view, ranking), int(view.totals.rows.sum())
     tone: Tone = "neutral"
     headline = "There is nothing to score yet."
     findings = ["No row of this run has both a forecast and an outcome."]
     if best is not None:
-        mean = next((entry for entry in ranking.ranked if entry.role == "benchmark"), None)
-        tone, headline = _headline(view, ranking, best)
+        tone, outcome = _outcome(view, ranking, best)
+        headline = f"The combination {outcome}."
+        if scored < _FEW_ROWS:
+            rows = counted(scored, view.row_noun)
+            tone, headline = "neutral", f"Too early to tell: on {rows}, the combination {outcome}."
         findings = [
             _against_best(view, best, ranking.relative),
-            _against_benchmarks(ranking) if mean else "",
+            _against_benchmarks(ranking),
             _against_sleepers(view, ranking),
-            _across_series(series) if series else "",
+            _across_series(view, series) if series else "",
             _coverage(view),
         ]
-    findings += [_regret(view), _scope(view)]
+    findings.append(_regret(view))
+    if view.resumed:
+        findings.append("This run resumed a state: scores cover only the rows it sent or settled.")
+        if view.summary["regret"] is not None:
+            tone, headline = _since_the_start(view)
     return Verdict(tone, headline, _subject(view), [*filter(None, findings)], ranking, series, best)
 
 
@@ -56,29 +64,54 @@ def _subject(view: View) -> str:
     summary = view.summary
     series = f" of {len(view.series):,} series" if view.is_panel else ""
     return (
-        f"{summary['rule_name']} over {count(len(view.experts), 'expert')}, "
-        f"on {count(summary['rows'], view.row_noun)}{series}"
+        f"{summary['rule_name']} over {counted(len(view.experts), 'expert')}, "
+        f"on {counted(summary['rows'], view.row_noun)}{series}"
     )
 
 
-def _headline(view: View, ranking: Standings, best: Entry) -> tuple[Tone, str]:
-    ahead = [entry for entry in ranking.ranked if entry.excess < 0]
-    plain = [entry.name for entry in ahead if entry.role == "benchmark"]
+def _best_expert(view: View, ranking: Standings) -> Entry | None:
+    """The best regular expert, as in the printed summary; if there are none, the first ranked."""
+    experts = [entry for entry in ranking.ranked + ranking.unranked if entry.role == "expert"]
+    regular = view.totals.best_expert
+    if regular is None:
+        return None
+    best = next(entry for entry in experts if entry.index == regular)
+    return best if 2 * best.rows >= view.totals.rows.sum() else experts[0]
+
+
+def _outcome(view: View, ranking: Standings, best: Entry) -> tuple[Tone, str]:
+    plain = [e.name for e in ranking.ranked if e.role == "benchmark" and e.excess < 0]
     rival = "its only expert" if len(view.experts) == 1 else "the best expert"
+    narrowly = "narrowly " * (ranking.relative and abs(best.excess) < _NARROW)
     if best.excess < 0:
-        also = f" and to the {plain[0]}" if plain else ""
-        return "behind", f"The combination lost to {rival}{also}."
-    result = "matched" if best.excess == 0 else "beat"
+        outcome = f"lost to {rival} and the {plain[0]}" if plain else f"{narrowly}lost to {rival}"
+        return "behind", outcome
+    result = "matched" if best.excess == 0 else f"{narrowly}beat"
     if plain:
-        return "behind", f"The combination {result} {rival}, but lost to the {plain[0]}."
-    if not all(entry.excess > 0 for entry in ranking.ranked if entry.role == "expert"):
-        regular = "the best regular expert" if ahead else rival
-        return "neutral", f"The combination {result} {regular}."
-    everyone = len(view.experts) > 1 and not ranking.unranked
-    return "ahead", f"The combination beat {'every expert' if everyone else rival}."
+        return "behind", f"{result} {rival}, but lost to the {plain[0]}"
+    if any(entry.excess < 0 for entry in ranking.ranked):
+        return "neutral", f"{result} the best regular expert, but not every part-time one"
+    if any(entry.excess == 0 for entry in ranking.ranked if entry.role == "expert"):
+        return "neutral", f"matched {rival}"
+    everyone = len(view.experts) > 1 and not ranking.unranked and not narrowly
+    return "ahead", f"{result} {'every expert' if everyone else rival}"
 
 
-def _compared(rival: Entry, relative: bool) -> str:
+def _since_the_start(view: View) -> tuple[Tone, str]:
+    """A daily run scores too few rows to judge by, but regret covers the job's whole life."""
+    regrets = np.fmax.reduce(view.regrets, axis=1)
+    regrets = regrets[~np.isnan(regrets)]
+    start, ahead = "Since the job began, the combination", int((regrets < 0).sum())
+    if view.is_panel:
+        return "neutral", f"{start} leads every expert in {ahead:,} of {len(regrets):,} series."
+    if ahead:
+        return "ahead", f"{start} leads every expert."
+    if regrets[0] == 0:
+        return "neutral", f"{start} is level with the best expert."
+    return "behind", f"{start} trails the best expert."
+
+
+def compared(rival: Entry, relative: bool) -> str:
     """The combination's loss as against a rival's: "3.1% below"."""
     if rival.excess == 0:
         return "the same as"
@@ -87,32 +120,35 @@ def _compared(rival: Entry, relative: bool) -> str:
 
 
 def _against_best(view: View, best: Entry, relative: bool) -> str:
-    totals, name = view.totals, printable(best.name)
-    scored = int(totals.rows.sum())
+    totals, scored = view.totals, int(view.totals.rows.sum())
+    name = f"expert {best.name}" if best.name.isdigit() else printable(best.name)
     overall = (
-        f"Its mean {loss_name(view)} over {count(scored, view.row_noun)} was "
+        f"The combination's mean {loss_name(view)} over {counted(scored, view.row_noun)} was "
         f"{number(totals.average(totals.combined))}"
     )
     if best.rows == scored:
+        regular = "regular " * bool((totals.expert_rows.sum(axis=0) < scored).any())
         return (
-            f"{overall}, {_compared(best, relative)} that of {name} ({number(best.loss)}), "
-            "the best expert in hindsight."
+            f"{overall}, {compared(best, relative)} that of {name} ({number(best.loss)}), "
+            f"the best {regular}expert in hindsight."
         )
+    role = (
+        "best regular expert" if 2 * best.rows >= scored else "strongest of the part-time experts"
+    )
     return (
-        f"{overall}. Of the experts that answered most often, {name} did best in hindsight. On the "
-        f"{count(best.rows, view.row_noun)} it answered, the combination scored "
-        f"{number(best.reference)}, {_compared(best, relative)} its {number(best.loss)}."
+        f"{overall}. On the {counted(best.rows, view.row_noun)} answered by {name}, the {role}, "
+        f"it was {number(best.reference)}: {compared(best, relative)} that expert's "
+        f"{number(best.loss)}."
     )
 
 
 def _against_benchmarks(ranking: Standings) -> str:
     benchmarks = [entry for entry in ranking.ranked if entry.role == "benchmark"]
     parts = [
-        f"{_compared(entry, ranking.relative)} that of the experts' {entry.name} "
-        f"({number(entry.loss)})"
+        f"{compared(entry, ranking.relative)} the {entry.name}'s ({number(entry.loss)})"
         for entry in sorted(benchmarks, key=lambda entry: entry.index)
     ]
-    return f"Its loss was {' and '.join(parts)}."
+    return f"Its loss was {' and '.join(parts)}." if parts else ""
 
 
 def _against_sleepers(view: View, ranking: Standings) -> str:
@@ -122,31 +158,29 @@ def _against_sleepers(view: View, ranking: Standings) -> str:
     sentences = []
     if sleepers:
         sentences.append(
-            f"{count(len(sleepers), 'expert')} sat out some {noun}s. Compared only on the {noun}s "
-            f"they answered, {f'{len(ahead):,}' if ahead else 'none'} did better than the "
-            "combination."
+            f"{counted(len(sleepers), 'expert')} sat out some {noun}s. Compared only on the "
+            f"{noun}s they answered, {len(ahead) or 'none'} did better than the combination."
         )
     if ranking.unranked:
-        sentences.append(f"{count(len(ranking.unranked), 'expert')} answered too rarely to rank.")
+        sentences.append(f"{counted(len(ranking.unranked), 'expert')} answered too rarely to rank.")
     return " ".join(sentences)
 
 
-def _across_series(series: Standings) -> str:
+def _across_series(view: View, series: Standings) -> str:
     excess = np.array([entry.excess for entry in series.ranked])
     short = f" ({len(series.unranked):,} more are too short to tell)" if series.unranked else ""
     return (
-        f"It did better than the plain mean in {(excess < 0).sum():,} of {len(excess):,} series, "
-        f"and worse in {(excess > 0).sum():,}{short}."
+        f"It did better than the {view.plain_name} in {(excess < 0).sum():,} of {len(excess):,} "
+        f"series, and worse in {(excess > 0).sum():,}{short}."
     )
 
 
 def _coverage(view: View) -> str:
-    scores = view.summary.get("other_scores", {})
-    levels = [band.label.partition("%")[0] for band in reversed(view.bands)]
+    drawn = {band.label for band in view.bands}
     parts = [
-        f"the {level}% interval held {scores[f'coverage-{level}']:.1%}"
-        for level in levels
-        if scores.get(f"coverage-{level}") is not None
+        f"the {label} held {share:.1%}"
+        for name, share in view.summary.get("other_scores", {}).items()
+        if (label := f"{name.removeprefix('coverage-')}% interval") in drawn
     ]
     return f"Of the outcomes, {', '.join(parts)}." if parts else ""
 
@@ -160,15 +194,4 @@ def _regret(view: View) -> str:
     found = f"Regret{where}, the total loss beyond the best expert's{since}, is {number(regret)}."
     if bound is None:
         return f"{found} There is no bound: nothing is proven for {rule} with these settings."
-    return f"{found} {rule} guarantees at most {number(bound)} on this run."
-
-
-def _scope(view: View) -> str:
-    scored, sentences = int(view.totals.rows.sum()), []
-    if view.resumed:
-        sentences.append(
-            "This run resumed a saved state: scores cover only the rows that it sent or settled."
-        )
-    if 0 < scored < _FEW_ROWS:
-        sentences.append(f"With only {count(scored, view.row_noun)} scored, much of this is luck.")
-    return " ".join(sentences)
+    return f"{found} {rule} guarantees that it is at most {number(bound)}."

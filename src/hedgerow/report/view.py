@@ -67,6 +67,11 @@ class View:
     def row_noun(self) -> str:
         return "round" if self.kind == "losses" else "row"
 
+    @property
+    def plain_name(self) -> str:
+        """What one would do with the experts, without learning."""
+        return "plain majority" if self.kind == "votes" else "plain mean"
+
     def series_name(self, index: int) -> str:
         return _spelled(self.series[index])
 
@@ -82,7 +87,7 @@ class View:
     def rows_of(self, series: int | None) -> Ticks:
         if series is None:
             return self.order
-        return self.order[self.series_of_row[self.order] == series]
+        return np.extract(self.series_of_row[self.order] == series, self.order)
 
 
 def _spelled(name: object) -> str:
