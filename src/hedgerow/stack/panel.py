@@ -9,6 +9,8 @@ from hedgerow._engine.scoring import Scoring
 from hedgerow._engine.steps import step
 from hedgerow._engine.vectors import Matrix, Vector, blocks
 
+# Saved jobs rely on these: a change belongs in a recipe's parameters, which a state file holds.
+
 # No row counts for more than this many ordinary ones.
 HEAVIEST = 25.0
 # The scale is a slow average of losses, but at least a third of a quick one.

@@ -49,7 +49,7 @@ class Stack(Method):
     members: tuple[Weighting, ...] = (Mean(), Member())
     top: Rule = WarmAdaHedge()
     scope: Scope = "position"
-    """What gets a blend of the members to itself."""
+    """Which rows share one blend of the members."""
     corrections: tuple[Correction, ...] = ()
     convex: bool = False
     """Make no corrections, so that the forecast is a convex mix of the experts."""

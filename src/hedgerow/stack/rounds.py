@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hedgerow._engine.lanes import max_of, maximum, min_of, minimum, where
+from hedgerow._engine.lanes import max_of, maximum, min_of, minimum
 from hedgerow._engine.layout import Part
 from hedgerow._engine.mixer import Round, RuleState, dot, restrict
 from hedgerow._engine.records import Record, kept, part, setting
@@ -47,19 +47,15 @@ class Rounds(Record):
             lows, highs = minimum(pending[k], lows), maximum(pending[k], highs)
         round.least = min_of(lows)
         round.spread = max_of(highs) - round.least
-        for k in blocks(pending):
-            round.losses[k] = pending[k] - round.least
-            pending[k] = 0
-        self.due, round.paid = False, -round.least
+        self.due, round.drift = False, 0.0
         if rule.needs_weights():
             for k in blocks(weights):
                 round.weights[k] = weights[k]
-            round.paid = dot(weights, round.losses)
-        round.drift = -round.least - round.paid
+            round.drift = -dot(weights, pending)
+        round.paid = max(-round.least - round.drift, 0.0)
         for k in blocks(pending):
-            regret = round.paid - round.losses[k]
-            round.regrets[k] = where(abs(regret) > 1e-12 * round.spread, regret, 0)
-            round.regrets[k] *= self.everyone[k]
+            round.enter(k, pending[k] - round.least, round.paid, round.spread, self.everyone)
+            pending[k] = 0
         # Forgetting through a long tie would only run the state down to nothing.
         if round.spread > NEGLIGIBLE and len(pending) > 1:
             rule.update(round)
