@@ -220,6 +220,16 @@ def test_class_probabilities_sum_to_one_and_learn_from_oracle_output():
     assert result.scores["hedgerow"] < result.scores["mean"]
 
 
+def test_each_target_keeps_its_own_classes():
+    def with_other_target(table):
+        other = table.with_columns(output_type_id="x-" + LEVEL, target=pl.lit("other"))
+        return pl.concat([table, other])
+
+    table = combined(*map(with_other_target, trend_hub()))
+    assert (table["output_type_id"].str.starts_with("x-") == (table["target"] == "other")).all()
+    assert_allclose(table.group_by(TASK).agg(pl.sum("value"))["value"], 1)
+
+
 @pytest.mark.parametrize(
     ("value", "message"), [(1.2, "1.2 is not a probability"), (0.6, r"sum to 1\.5, not 1")]
 )
@@ -268,6 +278,7 @@ SEVENTH = pl.int_range(pl.len()) == 6
             "Row 7, column 'value': 'many' is not a number",
         ),
         (pl.concat([OUTPUT, OUTPUT[6]]), {}, "Rows 7 and 2161 give the same model's forecast"),
+        (changed(OUTPUT, SEVENTH, "target", pl.lit("deaths")), {}, "to say which it measures"),
         (OUTPUT.clear(), {}, "no rows"),
         (OUTPUT.drop("model_id"), {}, "need a 'model_id' column"),
         (OUTPUT.drop("target_end_date"), {}, "the date that a row forecasts"),

@@ -12,10 +12,11 @@ import polars as pl
 
 from hedgerow.errors import HedgerowError
 from hedgerow.inputs import as_degrees, check_size, expert_names
-from hedgerow.job.advance import Advance, advance
+from hedgerow.job.advance import advance
 from hedgerow.job.batch import Batch
 from hedgerow.job.job import Job
 from hedgerow.job.matching import DuplicateRows
+from hedgerow.job.passage import Passage
 from hedgerow.tables.experts import parse_column
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.hub import is_hub
@@ -31,7 +32,7 @@ __all__ = ["Request", "combine_table"]
 
 def combine_table(
     table: Any, request: Request, options: Mapping[str, Any]
-) -> tuple[Advance, Frame, Callable[[Any], Any] | None]:
+) -> tuple[Passage, Frame, Callable[[Any], Any] | None]:
     """The run, the table of the rows that were combined, and what makes the output table."""
     if isinstance(table, str | os.PathLike):
         table = Path(table) if Path(table).is_dir() else as_polars(table, _keys(request))
@@ -95,7 +96,7 @@ def _widened(
     return wide, replace(request, experts=request.among(models))
 
 
-def _advance_past_clock_changes(job: Job, batch: Batch, options: Mapping[str, Any]) -> Advance:
+def _advance_past_clock_changes(job: Job, batch: Batch, options: Mapping[str, Any]) -> Passage:
     """Local times without a zone repeat an hour each autumn; any other duplicate is an error."""
     try:
         return advance(job, batch, **options)

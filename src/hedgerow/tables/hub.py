@@ -14,7 +14,7 @@ from hedgerow.tables.long import Indices, LongTable, group_rows
 from hedgerow.tables.truth import VERSION, blaming_truth
 
 MODEL, OUTPUT_TYPE, OUTPUT_ID, VALUE = "model_id", "output_type", "output_type_id", "value"
-HORIZON, ORACLE = "horizon", "oracle_value"
+TARGET, HORIZON, ORACLE = "target", "horizon", "oracle_value"
 ISSUED_COLUMNS = ("reference_date", "origin_date", "forecast_date", "nowcast_date")
 # Those that can be combined, in order of preference.
 OUTPUT_TYPES = ("quantile", "pmf", "median", "mean")

@@ -1,7 +1,9 @@
 """A hub on disk: its model-output files as one table, and the limits it sets on values."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,10 @@ import polars as pl
 
 from hedgerow._arrays import Flags, Floats
 from hedgerow.errors import HedgerowError, listing
-from hedgerow.tables.hub import HORIZON, ISSUED_COLUMNS, MODEL, VALUE, is_hub
+from hedgerow.tables.hub import HORIZON, ISSUED_COLUMNS, MODEL, TARGET, VALUE, is_hub
 from hedgerow.tables.long import LongTable
 
+Files = list[tuple[Path, pl.DataFrame]]
 _SUFFIXES = (".csv", ".parquet", ".arrow")
 _TYPES: dict[str, pl.DataType] = {
     VALUE: pl.Float64(),
@@ -39,19 +42,28 @@ def read_model_output(folder: Path) -> LongTable:
             f"Folder {str(folder)!r} holds no model output: files named "
             "<model_id>/<round_id>-<model_id>.csv or .parquet."
         )
-    frames = [_read_submission(path) for path in paths]
-    starts = np.cumsum([0, *map(len, frames)]).tolist()
-    files = [(start, path.name) for start, path in zip(starts, paths, strict=False)]
-    # Teams order and type their columns as they please; text holds whatever they disagree on.
-    types: dict[str, set[pl.DataType]] = {}
-    for frame in frames:
-        for name, dtype in frame.schema.items():
-            types.setdefault(name, set()).add(dtype)
-    mixed = [name for name, found in types.items() if len(found) > 1]
-    if mixed:
-        as_text = pl.selectors.by_name(mixed, require_all=False).cast(pl.String)
-        frames = [frame.with_columns(as_text) for frame in frames]
-    return LongTable(pl.concat(frames, how="diagonal"), files=files)
+    # Teams order and type their columns as they please. Files that agree are converted together.
+    alike: dict[frozenset[Any], Files] = {}
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        for path, frame in zip(paths, threads.map(_read_submission, paths), strict=True):
+            alike.setdefault(frozenset(frame.schema.items()), []).append((path, frame))
+    frames = [_collected(files) for files in alike.values()]
+    # Where they still differ, as numbers in one file and text in another, text holds both.
+    table = pl.concat(frames, how="diagonal_relaxed")
+    return LongTable(table, files=_starts([file for files in alike.values() for file in files]))
+
+
+def _starts(files: Files) -> list[tuple[int, str]]:
+    starts = accumulate((len(frame) for _, frame in files), initial=0)
+    return [(start, path.name) for start, (path, _) in zip(starts, files, strict=False)]
+
+
+def _collected(files: Files) -> pl.DataFrame:
+    long = LongTable(pl.concat((frame for _, frame in files), how="diagonal"), files=_starts(files))
+    models = pl.Series(MODEL, [path.parent.name for path, _ in files], pl.Categorical)
+    file_of_row = np.repeat(np.arange(len(files)), [len(frame) for _, frame in files])
+    typed = (_typed(long, name) for name in long.frame.columns if name in _TYPES)
+    return long.frame.with_columns(*typed, models.gather(file_of_row))
 
 
 def _read_submission(path: Path) -> pl.DataFrame:
@@ -68,9 +80,7 @@ def _read_submission(path: Path) -> pl.DataFrame:
         raise HedgerowError(
             f"{str(path)!r} is not hubverse model output: it has {listing(frame.columns)}."
         )
-    long = LongTable(frame, files=[(0, path.name)])
-    typed = (_typed(long, name) for name in frame.columns if name in _TYPES)
-    return frame.with_columns(*typed, pl.lit(path.parent.name).alias(MODEL))
+    return frame
 
 
 def _typed(long: LongTable, name: str) -> pl.Series:
@@ -95,9 +105,9 @@ class ValueLimits:
     maximum: float
 
     def rows_of(self, tasks: pl.DataFrame) -> Flags:
-        if not self.targets or "target" not in tasks.columns:
+        if not self.targets or TARGET not in tasks.columns:
             return np.ones(len(tasks), bool)
-        return tasks["target"].cast(pl.String).is_in(self.targets).fill_null(False).to_numpy()
+        return tasks[TARGET].cast(pl.String).is_in(self.targets).fill_null(False).to_numpy()
 
     def impose(self, tasks: pl.DataFrame, values: Floats) -> None:
         """Clip and round `values` in place, which keeps quantiles in order."""
@@ -114,7 +124,7 @@ def read_value_limits(folder: Path, output_type: str) -> list[ValueLimits]:
     try:
         rounds = json.loads(path.read_text(encoding="utf-8"))["rounds"]
         return [
-            _limits(task["task_ids"].get("target", {}), task["output_type"][output_type]["value"])
+            _limits(task["task_ids"].get(TARGET, {}), task["output_type"][output_type]["value"])
             for entry in rounds
             for task in entry["model_tasks"]
             if output_type in task["output_type"]

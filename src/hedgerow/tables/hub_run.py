@@ -18,6 +18,7 @@ from hedgerow.tables.frames import Frame
 from hedgerow.tables.hub import (
     HORIZON,
     ISSUED_COLUMNS,
+    TARGET,
     VALUE,
     Hub,
     outcomes_for,
@@ -74,6 +75,7 @@ def read_hub_batch(source: Any, request: Request) -> tuple[Job, Batch, Frame, Su
     truth = None
     if request.truth is not None:
         table = as_polars(request.truth, task_ids(long.frame.columns))
+        _check_targets(hub.tasks, table)
         truth = outcomes_for(hub.output_type, table, target or "y")
     elif request.saved is None and target not in long.frame.columns:
         raise HedgerowError("A hub's outcomes are in its target data: pass it as truth (--truth).")
@@ -117,6 +119,14 @@ def _with_roles(request: Request, columns: Sequence[str]) -> Request:
     return request.giving(**{role: name for role, name in roles.items() if name})
 
 
+def _check_targets(tasks: pl.DataFrame, truth: pl.DataFrame) -> None:
+    if TARGET in tasks and TARGET not in truth and tasks[TARGET].n_unique() > 1:
+        raise HedgerowError(
+            f"The forecasts have the targets {listing(tasks[TARGET].unique().sort())}, and the "
+            f"truth has no column {TARGET!r} to say which it measures. Add one."
+        )
+
+
 def _with_shape(request: Request, hub: Hub, truth: pl.DataFrame | None) -> Request:
     """The remaining settings of a new job: all other task ids tell its series apart."""
     settings: dict[str, Any] = {"hub": hub.output_type}
@@ -133,7 +143,7 @@ def _with_shape(request: Request, hub: Hub, truth: pl.DataFrame | None) -> Reque
         taken.add(HORIZON)
     series = tuple(name for name in task_ids(hub.schema.names()) if name not in taken)
     # Targets may keep different calendars, and a delay counts the steps of a pool.
-    pool = ("target",) if "target" in series else ()
+    pool = (TARGET,) if TARGET in series else ()
     defaults = {"series": series, "pool": pool, "delay": DEFAULT_DELAY}
     return replace(request, given=defaults | settings | dict(request.given))
 

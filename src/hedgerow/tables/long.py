@@ -77,8 +77,11 @@ class LongTable:
         """A column as finite numbers, NaN where it is empty."""
         cells = self.frame[column]
         if not cells.dtype.is_numeric() and cells.dtype != pl.Boolean:
-            cells = cells.cast(pl.String).str.strip_chars().replace(["", "NA"], None)
+            cells = cells.cast(pl.String)
         numbers = cells.cast(pl.Float64, strict=False)
+        if numbers.null_count() > cells.null_count():  # tidying is slow, and seldom needed
+            cells = cells.str.strip_chars().replace(["", "NA"], None)
+            numbers = cells.cast(pl.Float64, strict=False)
         if numbers.null_count() > cells.null_count():
             row = (numbers.is_null() & cells.is_not_null()).arg_true()[0]
             raise self.refusal(row, column, "is not a number")
