@@ -100,7 +100,7 @@ def test_keys_are_idempotent_and_can_be_discarded():
     live = hr.Combiner("mlpoly")
     assert live.predict([0, 1], key="monday") == live.predict([7, 8], key="monday") == 0.5
     live.predict([0, 1], key="tuesday")
-    with pytest.raises(hr.HedgerowError, match="Several forecasts are open.*'monday', 'tuesday'"):
+    with pytest.raises(hr.HedgerowError, match=r"Several forecasts are open.*'monday', 'tuesday'"):
         live.update(0.0)
     live.update(None, key="monday")
     live.discard("tuesday")

@@ -199,7 +199,7 @@ def test_a_users_loss_must_be_given_again(table, tmp_path):
     "sample", sorted(SAMPLES.glob("*/*.state")), ids=lambda path: f"{path.parent.name}/{path.stem}"
 )
 def test_a_state_of_each_format_version_still_opens_and_goes_on(sample):
-    """Each table holds the rows that follow the state, and the forecasts they got when it was new."""
+    """Each table holds the rows that follow its state, with the forecasts they first got."""
     rows = pl.read_parquet(sample.with_suffix(".parquet"))
     for name, values in hr.combine(rows, resume=sample).columns.items():
         assert_allclose(values, rows[name], rtol=1e-9)

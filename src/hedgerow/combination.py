@@ -12,9 +12,10 @@ from hedgerow.catalogue import RuleLike
 from hedgerow.combiner import Combiner
 from hedgerow.errors import HedgerowError
 from hedgerow.inputs import as_degrees, is_table
-from hedgerow.job.advance import Advance, advance
+from hedgerow.job.advance import advance
 from hedgerow.job.arrays import batch_from_arrays
 from hedgerow.job.job import Job
+from hedgerow.job.passage import Passage
 from hedgerow.job.settings import read_settings
 from hedgerow.job.storage import load_job
 from hedgerow.losses import BaseLoss
@@ -137,7 +138,7 @@ def _saved_job(resume: PathLike | Result | Combiner, loss: str | BaseLoss | None
     return load_job(resume, loss)
 
 
-def result_of(run: Advance, **table: Any) -> Result:
+def result_of(run: Passage, **table: Any) -> Result:
     count = run.batch.source.rows
     return Result(
         experts=run.job.experts,

@@ -83,6 +83,7 @@ class Combiner:
         # The quick ways to load a row. They stay shut until a slow load has checked the experts.
         self._shape: tuple[int, ...] | None = None
         self._count = -1
+        self._names: dict[Hashable, float] = {}
         self._pick: Callable[[Any], Any] = tuple
         self._pack: Callable[..., None] = struct.Struct("").pack_into
 
@@ -112,6 +113,8 @@ class Combiner:
                 live.row[:] = forecasts
             elif kind is dict and len(forecasts) == self._count:
                 self._pack(live.buffer, 0, *self._pick(forecasts))
+            elif kind is dict and self._count > 0 and forecasts.keys() <= self._names.keys():
+                self._pack(live.buffer, 0, *(self._names | forecasts).values())
             elif kind is list and self._count > 0:
                 self._pack(live.buffer, 0, *forecasts)
             else:
@@ -166,7 +169,7 @@ class Combiner:
         waiting, keyed = live.waiting[index], key is not None
         if not keyed and len(waiting) == 1:
             (key,) = waiting
-        if type(outcome) is not float or not self._is_plain:
+        if not (self._is_plain and isinstance(outcome, float)):
             labels, outcome = self._code(outcome)
             if labels != live.job.labels:
                 self._trying(labels, [], lambda twin: twin._settle(outcome, series, key, keyed))
@@ -304,8 +307,10 @@ class Combiner:
             self._shape, self._count = (len(experts),), len(experts)
             self._pack = struct.Struct(f"{len(experts)}d").pack_into
         if self._is_plain:
-            given = {str(name): name for name in forecasts} if type(forecasts) is dict else {}
-            self._pick = itemgetter(*map(given.get, experts, experts))
+            spelled = [*self._names, *(forecasts if type(forecasts) is dict else ())]
+            given = {str(name): name for name in spelled}
+            self._names = dict.fromkeys(map(given.get, experts, experts), _NAN)
+            self._pick = itemgetter(*self._names)
         return self._issue(series, key, position)
 
     def _trying(
@@ -322,7 +327,7 @@ class Combiner:
 
     def _code(self, outcome: Any) -> tuple[list[Any], float]:
         job = self._live.job
-        if self._is_plain and isinstance(outcome, float | int):
+        if self._is_plain and isinstance(outcome, int):
             return job.labels, float(outcome)
         cell, trial = as_array(outcome, "the outcome"), Job(job.settings, labels=list(job.labels))
         if cell.size != 1:

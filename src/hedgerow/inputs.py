@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -105,13 +106,18 @@ def expert_names(experts: int | str | Sequence[Any]) -> tuple[str, ...]:
     """Names from a count, whose experts are "0", "1" and so on, or from any labels."""
     if isinstance(experts, int | np.integer):
         check_size(1, max(int(experts), 0))
-        return tuple(map(str, range(experts)))
+        return _numbered(int(experts))
     names = (experts,) if isinstance(experts, str) else tuple(map(str, experts))
     check_size(1, len(names))
     if len(set(names)) < len(names):
         twice = next(name for index, name in enumerate(names) if name in names[:index])
         raise HedgerowError(f"The expert {twice!r} is named twice.")
     return names
+
+
+@lru_cache(16)
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
 
 
 def array_experts(experts: Sequence[Any] | None, count: int) -> tuple[str, ...]:

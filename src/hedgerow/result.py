@@ -15,9 +15,9 @@ from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source
 from hedgerow.combiner import Combiner
 from hedgerow.errors import HedgerowError
-from hedgerow.job.advance import Advance
 from hedgerow.job.batch import SEPARATOR
 from hedgerow.job.job import Job, band_quantiles
+from hedgerow.job.passage import Passage
 from hedgerow.job.settings import Settings
 from hedgerow.job.storage import save_job
 from hedgerow.labels import vote_labels
@@ -39,7 +39,7 @@ class Result(Run):
     Scores, tables and the saved state are worked out from the input when first asked for.
     """
 
-    run: Advance
+    run: Passage
     frame: "Frame | None" = None
     render: Callable[["Result"], Any] | None = None
     """Makes `table`, if the input's rows are not the rows that were combined."""

@@ -98,10 +98,8 @@ def lay_out(
 
 def describe_combination(summary: Mapping[str, Any]) -> str:
     series = f" of {summary['series']:,} series" if summary["series"] > 1 else ""
-    head = (
-        f"Combined {counted(len(summary['experts']), 'expert')} on {counted(summary['rows'], 'row')}"
-        f"{series} with {summary['rule_name']}.\n\n"
-    )
+    size = f"{counted(len(summary['experts']), 'expert')} on {counted(summary['rows'], 'row')}"
+    head = f"Combined {size}{series} with {summary['rule_name']}.\n\n"
     ranking: list[tuple[str, float | None, str]] = []
     if scored := summary["scored_rows"]:
         head += f"Mean {printable(summary['loss'])} loss over {counted(scored, 'row')}:"

@@ -1,6 +1,7 @@
 """The memory of one learner over all its series, and running events on it."""
 
 import math
+import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,7 +18,10 @@ from hedgerow._engine.workers import work_through
 
 # A call of the loop touches about this many numbers, a few hundredths of a second's work.
 _NUMBERS_PER_CALL = 50_000_000
-_NOTHING = np.empty((0, 0))
+_ONE_POOL: Codes = np.zeros(1, np.int32)
+_PACKING = struct.Struct(f"{len(Call._fields)}q")
+# Before a thread's scratch fields lie its call and its table of scopes, in whole cache lines.
+_HEAD = -(-(len(Call._fields) + len(SCOPES)) // 8) * 8
 
 
 class Bank:
@@ -27,26 +31,30 @@ class Bank:
     """
 
     def __init__(self, layout: Layout, positions: int = 1) -> None:
-        self.layout, self.positions = layout, positions
-        self.memory: dict[str, Floats] = dict.fromkeys(SCOPES[1:], _NOTHING)
-        self.pool_of: Codes = np.zeros(1, np.int32)
+        self.layout, self.positions, self.pool_of = layout, positions, _ONE_POOL
+        self.memory: dict[str, Floats] = dict(layout.empty)
 
     def grow(
         self, *, series: int = 0, pools: int = 0, positions: int = 0, tickets: int = 0
     ) -> None:
         """Have at least this many of each; new ones start blank."""
         self.positions = max(self.positions, positions)
-        counts = (tickets, series, pools, pools, series)
-        for scope, count in zip(SCOPES[1:], counts, strict=True):
-            old, blank = self.memory[scope], self.layout.blank[scope]
-            inner = (self.positions,) if scope in ("position", "cell") else ()
-            shape = (max(len(old), count), *inner, len(blank))
-            if shape != old.shape:
-                new = self.memory[scope] = aligned(shape) if len(blank) else np.empty(shape)
-                if len(blank):
-                    new[...] = blank
-                    if len(old):
-                        new[tuple(map(slice, old.shape))] = old
+        for scope, count in zip(SCOPES[1:], (tickets, series, pools, pools, series), strict=True):
+            self.memory[scope] = self._grown(scope, count)
+
+    def _grown(self, scope: str, count: int) -> Floats:
+        old, blank = self.memory[scope], self.layout.blank[scope]
+        count = max(len(old), count)
+        shape = (count, self.positions, len(blank)) if old.ndim == 3 else (count, len(blank))
+        if shape == old.shape:
+            return old
+        if not len(blank):
+            return np.empty(shape)
+        new = aligned(shape)
+        new[...] = blank
+        if len(old):
+            new[tuple(map(slice, old.shape))] = old
+        return new
 
     def copy(self) -> "Bank":
         twin = Bank(self.layout, self.positions)
@@ -67,7 +75,7 @@ class Bank:
 
     def rearrange(self, pool_of: Codes, series: Codes, pools: Codes) -> None:
         """Make room for new series and pools; the old ones move to the places given."""
-        old, self.memory = self.memory, self.memory | dict.fromkeys(SCOPES[2:], _NOTHING)
+        old, self.memory = self.memory, self.layout.empty | {"ticket": self.memory["ticket"]}
         self.pool_of = pool_of
         self.grow(series=len(pool_of), pools=int(pool_of[-1]) + 1)
         if len(series):
@@ -82,40 +90,38 @@ class Bank:
             if slot.scope != "scratch"
         }
 
-    def call(self, scratch: Floats, **addresses: int) -> Call:
-        """Describe the bank to the loop. The call is valid until the bank next grows."""
-        described = []
-        for scope, memory in self.memory.items():
-            size = 8 * self.layout.sizes[scope]
-            described += [address_of(memory) if size else 0, size]
-        homes = address_of(scratch)
-        head = (address_of(self.layout.plan), homes, homes + 64, *described, self.positions)
-        return Call(*(*head, address_of(self.pool_of)), **addresses)
+    def call(self, **addresses: int) -> tuple[int, Floats]:
+        """The address of a `Call` for one thread, and the memory that holds it and its scratch.
 
-    def scratch(self) -> Floats:
-        """Working room for one thread: the table of scopes, then the scratch fields."""
-        room = aligned((8 + self.layout.sizes["scratch"],))
+        It is valid while that memory is kept, and until the bank next grows.
+        """
+        sizes, described = self.layout.sizes, []
+        room = aligned((_HEAD + sizes["scratch"],))
         room.fill(0)
-        return room
+        start = address_of(room)
+        for scope, memory in self.memory.items():
+            described += [address_of(memory), 8 * sizes[scope]]
+        own = address_of(self.layout.plan), start + _PACKING.size, start + 8 * _HEAD
+        call = Call(*(*own, *described, self.positions, address_of(self.pool_of)), **addresses)
+        _PACKING.pack_into(room.data, 0, *call)
+        return start, room
 
     def run(self, schedule: Schedule, **arrays: NDArray[Any] | Source | None) -> None:
         """Process a schedule. `arrays` are the inputs and outputs by row, named as in `Call`."""
         if schedule.tickets > len(self.memory["ticket"]):
-            self.grow(tickets=schedule.tickets)
-        loop = loop_for(self.layout)
-        addresses = {
-            name: array.address if isinstance(array, Source) else address_of(array)
-            for name, array in (arrays | {"event_rows": schedule.rows}).items()
-        }
-        addresses["event_codes"] = address_of(schedule.codes)
-
+            self.memory["ticket"] = self._grown("ticket", schedule.tickets)
+        loop, addresses = loop_for(self.layout), {}
+        arrays["event_rows"], arrays["event_codes"] = schedule.rows, schedule.codes
+        for name, array in arrays.items():
+            if isinstance(array, Source):
+                addresses[name], addresses["experts"] = array.address, array.experts
+            elif array is not None:
+                addresses[name] = address_of(array)
         code = (schedule.tickets - 1) * 4 + BOTH
 
         def start_worker() -> Callable[[int, int], int]:
-            scratch = self.scratch()
-            call = self.call(scratch, **addresses)
-            # The default argument keeps the scratch array alive.
-            return lambda first, last, _=scratch: loop(call, first, last, code, 0, 0, 0.0)  # type: ignore[misc]
+            held = self.call(**addresses)
+            return lambda first, last: loop(held[0], first, last, code, 0, 0, 0.0)
 
         stride = math.ceil(_NUMBERS_PER_CALL / (sum(self.layout.sizes.values()) + 100))
         work_through(schedule.cuts, start_worker, stride)

@@ -15,6 +15,8 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from hedgerow._engine.records import is_builtin
 
@@ -34,6 +36,15 @@ class _Notice(event.Listener):  # type: ignore[misc]
 
     def on_end(self, _: Any) -> None:
         pass
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Loads a kernel without first importing all that Numba can compile, SciPy included."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def _modules(name: str, found: set[str]) -> None:
@@ -86,7 +97,7 @@ def compile_kernel(
     # A user's steps may depend on anything, so they are compiled afresh in each process.
     if all(map(is_builtin, records)):
         with suppress(RuntimeError):  # no folder is writable
-            kernel.enable_caching()
+            kernel._cache = _Cache(copy)
     with _lock, _collector_paused(), event.install_listener("numba:compile", _Notice()):
         entry: Callable[..., Any] = kernel.compile(signature)
     _alive.append(kernel)

@@ -22,11 +22,10 @@ class Desk:
         self.values, self.results = values, np.full(results, np.nan)
         self.weights, self.offsets = np.full(values.shape[1], np.nan), offsets
         self.regret = np.zeros(1)
-        self._source, self._scratch = Source(values[None]), bank.scratch()
+        self._source = Source(values[None])
         self._memory = dict(bank.memory), bank.pool_of
         self.loop = loop_for(bank.layout)
-        self.call = bank.call(
-            self._scratch,
+        self.call, self._room = bank.call(
             source=self._source.address,
             results=address_of(self.results),
             weights=address_of(self.weights),

@@ -76,6 +76,11 @@ class Layout:
         self.plan = aligned((len(words),)).view(np.int64)
         self.plan[:] = words
         self.blank = {scope: np.zeros(size) for scope, size in self.sizes.items()}
+        self.empty = {
+            scope: np.empty((0, 1, size) if scope in ("position", "cell") else (0, size))
+            for scope, size in self.sizes.items()
+            if scope != "scratch"
+        }
         for slot, start in self._starts:
             # A single number fills the padding too, whose first entry is what a newcomer inherits.
             spare = WIDTH if np.ndim(start) == 0 else np.shape(start)[-1] - slot.shape[-1]

@@ -4,12 +4,16 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from llvmlite import ir
 from numba import types
 
 from hedgerow._engine.compiler import compile_kernel
+from hedgerow._engine.lanes import WORD, primitive
 from hedgerow._engine.layout import Layout
 from hedgerow._engine.records import SCOPES, Record, binder
-from hedgerow._engine.vectors import float64s, int32s, int64s
+from hedgerow._engine.source import foresee_row
+from hedgerow._engine.steps import step
+from hedgerow._engine.vectors import float64s, int32s, int64s, prefetch
 
 ISSUE, SETTLE = 1, 2
 BOTH = ISSUE | SETTLE
@@ -42,6 +46,7 @@ class Call(NamedTuple):
     series_of_row: int = 0
     position_of_row: int = 0
     source: int = 0
+    experts: int = 0
     degrees: int = 0
     outcomes: int = 0
     results: int = 0
@@ -61,22 +66,52 @@ class Task(Record):
         return 0
 
 
+def _load_call(builder: Any, address: Any) -> Any:
+    words = ir.ArrayType(WORD, len(Call._fields))
+    return builder.load(builder.inttoptr(address, words.as_pointer()))
+
+
+_CALL = types.NamedUniTuple(types.int64, len(Call._fields), Call)
+_call_at: Callable[[int], Call] = primitive("call_at", _CALL, (types.int64,), _load_call)
+_LOOK_AHEAD = 4
+
+
+@step
+def _foresee(call: Call, row: int) -> None:
+    """Start fetching a row that lies far away, so that its cache misses overlap earlier work."""
+    foresee_row(call.source, row)
+    for array, size in (
+        (call.series_of_row, 4),
+        (call.position_of_row, 4),
+        (call.outcomes, 8),
+        (call.results, 8),
+        (call.regrets, 8),
+        (call.weights, 8 * call.experts),
+        (call.weights + 8 * call.experts - 8, 8 * call.experts),
+    ):
+        prefetch(array + row * size)
+
+
 bind: Callable[[int, int], Task]  # made for each type of task when the loop is compiled
 
 
 def _run(
-    call: Call, first: int, last: int, code: int, series: int, position: int, outcome: float
+    address: int, first: int, last: int, code: int, series: int, position: int, outcome: float
 ) -> int:
     """Process events `first` to `last`; return 0, or the faulty row times 256 plus its fault.
 
-    The last four arguments stand in for the arrays that `call` lacks.
+    `address` is that of a `Call`. The last four arguments stand in for arrays that it lacks.
     """
+    call = _call_at(address)
     homes = int64s(call.homes)
     homes[_SCRATCH] = call.scratch
     for event in range(first, last):
         row = event
         if call.event_rows:
             row, code = int32s(call.event_rows)[event], int32s(call.event_codes)[event]
+            ahead = int32s(call.event_rows)[min(event + _LOOK_AHEAD, last - 1)]
+            if call.source and abs(ahead - row) > 4 * _LOOK_AHEAD:
+                _foresee(call, ahead)
         if call.series_of_row:
             series = int32s(call.series_of_row)[row]
         if call.position_of_row:
@@ -99,8 +134,7 @@ def _run(
     return 0
 
 
-_CALL = types.NamedUniTuple(types.int64, len(Call._fields), Call)
-_SIGNATURE = types.int64(_CALL, *[types.int64] * 5, types.float64)
+_SIGNATURE = types.int64(*[types.int64] * 6, types.float64)
 _loops: dict[Any, Callable[..., int]] = {}
 
 

@@ -1,5 +1,6 @@
 """The order in which rows are issued and settled, and the ticket that each one holds meanwhile."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,9 @@ import numpy as np
 from hedgerow._arrays import Codes, Ticks
 from hedgerow._engine.compiler import kernel
 from hedgerow._engine.loop import BOTH, ISSUE, SETTLE
+
+# The rows of a shorter run stay in the processor's caches in any order.
+_LONG = 200_000
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,14 @@ class Schedule:
     @classmethod
     def immediate(cls, count: int, in_use: int = 0) -> "Schedule":
         return cls(None, None, [0, count], in_use + 1)
+
+    @property
+    def jumps(self) -> bool:
+        """Whether it is long, and mostly takes rows that lie far from the one before."""
+        if self.rows is None or self.cuts[-1] < _LONG:
+            return False
+        sample = self.rows[self.cuts[-1] // 2 :][:1000]
+        return bool(np.median(np.abs(np.diff(sample))) > 16)
 
     def through(self, order: Ticks) -> "Schedule":
         """The same events, with row i standing for `order[i]`."""
@@ -131,6 +143,16 @@ def interleave(
     cuts = np.zeros(tasks + 1, np.int64)
     made = _interleave(issues, settles, unit, moment, due, ticket, out, cuts, in_use, finish)
     return Schedule(out[0], out[1], [0, *sorted(set(cuts[1:].tolist()))], made)
+
+
+def in_turn(rows: Codes, unit: Codes, in_use: int, tasks: int) -> Schedule:
+    """Rows, sorted by unit, that each settle as soon as they are issued."""
+    heads = unit[rows[np.arange(1, tasks) * len(rows) // tasks]]
+    cuts = sorted({0, len(rows), *(bisect_left(rows, head, key=unit.item) for head in heads)})
+    codes = (np.arange(len(cuts) - 1, dtype=np.int32) + np.int32(in_use)) * np.int32(4) + np.int32(
+        BOTH
+    )
+    return Schedule(rows, np.repeat(codes, np.diff(cuts)), cuts, in_use + len(codes))
 
 
 def delayed(count: int, block: int, delay: int) -> Schedule:

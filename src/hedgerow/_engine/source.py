@@ -1,5 +1,6 @@
 """Read rows where they lie: any order of axes, one column at a time, any common number type."""
 
+import ctypes
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from hedgerow._engine.vectors import (
     int32s,
     int64s,
     last_block,
+    prefetch,
     tail,
     view,
 )
@@ -30,12 +32,16 @@ _TYPES = {
     np.dtype(np.int64): _INT64,
     np.dtype(np.int32): _INT32,
 }
+_CELLS_IN_CACHE = 50_000
 Column = NDArray[Any] | None
+_word_at = ctypes.c_ssize_t.from_address
 
 
 def address_of(array: NDArray[Any] | None) -> int:
     """Where an array's data starts; whoever uses the address must keep the array alive."""
-    return 0 if array is None else array.ctypes.data
+    # NumPy's ABI puts the pointer right after the object's header. `ctypes.data` takes ten times
+    # as long, which is a third of a small run.
+    return 0 if array is None else _word_at(id(array) + object.__basicsize__).value
 
 
 def aligned(shape: tuple[int, ...]) -> Floats:
@@ -100,6 +106,16 @@ class Source:
                     taken[component, expert] = column[rows]
         return taken.transpose(2, 0, 1)
 
+    def packed(self) -> "Source":
+        """The same values with each row in one piece, for reading rows out of order."""
+        if self.table[0] == _PACKED:
+            return self
+        values = np.empty((self.rows, self.components, self.experts))
+        stride = max(_CELLS_IN_CACHE // (self.components * self.experts), 1024)
+        for start in range(0, self.rows, stride):
+            values[start : start + stride] = self.take(slice(start, start + stride))
+        return Source(values)
+
     def has_values(self) -> Flags:
         """For each row, whether any cell is not empty. It stops as soon as it knows."""
         found, empty = np.zeros(self.rows, bool), None
@@ -149,6 +165,14 @@ def read_row(source: int, row: int, component: int, out: Vector) -> None:
             out[expert] = int64s(column + shift)[0]
         else:
             out[expert] = int32s(column + shift)[0]
+
+
+@step
+def foresee_row(source: int, row: int) -> None:
+    """Start fetching the two ends of a packed row that will be read soon."""
+    start = int64s(source)[2] + row * int64s(source)[1]
+    prefetch(start)
+    prefetch(start + int64s(source)[1] - 8)
 
 
 @step

@@ -166,6 +166,13 @@ def _tail(builder: Any, vector: Any) -> Any:
     return builder.call(load, values)
 
 
+def _prefetch(builder: Any, address: Any) -> Any:
+    values = [builder.inttoptr(address, cgutils.voidptr_t), INDEX(0), INDEX(3), INDEX(1)]
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
+    return cgutils.voidptr_t(None)
+
+
 def _pointer(kind: Any, target: Any) -> Callable[[int], Any]:
     def emit(builder: Any, address: Any) -> Any:
         return builder.inttoptr(address, target.as_pointer())
@@ -181,6 +188,7 @@ tail: Callable[[Vector], Any] = primitive("tail", LANES, (VECTOR,), _tail)
 last_block: Callable[[Vector], Block] = primitive(
     "last_block", BLOCK, (VECTOR,), lambda b, v: pack(b, b.sub(b.extract_value(v, 2), WORD(WIDTH)))
 )
+prefetch: Callable[[int], None] = primitive("prefetch", types.none, (INT,), _prefetch)
 float64s = _pointer(types.float64, DOUBLE)
 float32s = _pointer(types.float32, ir.FloatType())
 int64s = _pointer(types.int64, WORD)

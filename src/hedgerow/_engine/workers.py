@@ -1,7 +1,6 @@
 """Spread independent runs of events over threads, in slices short enough to stop and report."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -35,12 +34,12 @@ def work_through(
     cuts: list[int], start_worker: Callable[[], Callable[[int, int], int]], stride: int
 ) -> None:
     """Give each stretch between `cuts` to a thread, `stride` events a call; raise any `Fault`."""
-    progress, stopping, done = _progress.get(), threading.Event(), dict.fromkeys(cuts, 0)
+    progress, done, stopping = _progress.get(), dict.fromkeys(cuts, 0), False
 
     def work(first: int, last: int) -> int:
         run = start_worker()
         for start in range(first, last, stride):
-            if stopping.is_set():
+            if stopping:
                 break
             if status := run(start, min(start + stride, last)):
                 return status
@@ -57,7 +56,7 @@ def work_through(
                 tasks = [threads.submit(work, first, last) for first, last in pairwise(cuts)]
                 statuses = [task.result() for task in tasks]
             finally:
-                stopping.set()  # so that Ctrl-C does not wait for the whole run
+                stopping = True  # so that Ctrl-C does not wait for the whole run
     for status in statuses:
         if status:
             raise Fault(status)

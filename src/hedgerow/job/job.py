@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ Columns = dict[str, NDArray[Any]]
 NEVER = np.iinfo(np.int64).min
 # Later positions of a block share the last one's learners: a week of half-hours has its own.
 MOST_POSITIONS = 336
+_ONE, _NONE = np.zeros(1, np.int32), np.empty(0, np.int32)
+_NO_TICKS = np.empty(0, np.int64)
 
 
 def band_quantiles(levels: Sequence[float]) -> tuple[float, ...]:
@@ -55,12 +58,12 @@ class Job:
     banks: dict[str, Bank] = field(default_factory=dict)
     series: list[str] = field(default_factory=list)
     pools: list[str] = field(default_factory=list)
-    pool_of: Codes = field(default_factory=lambda: np.empty(0, np.int32))
-    counted: Ticks = field(default_factory=lambda: np.empty(0, np.int64))
+    pool_of: Codes = field(default_factory=lambda: _NONE)
+    counted: Ticks = field(default_factory=lambda: _NO_TICKS)
     """By series: how many rows have come without a time, singly or in a table."""
-    forgotten: Ticks = field(default_factory=lambda: np.empty(0, np.int64))
+    forgotten: Ticks = field(default_factory=lambda: _NO_TICKS)
     """By pool: how many steps have left the ledger."""
-    oldest: Ticks = field(default_factory=lambda: np.empty(0, np.int64))
+    oldest: Ticks = field(default_factory=lambda: _NO_TICKS)
     """By pool: the time before which rows are too old."""
     ledger: Columns = field(default_factory=dict)
     waiting: dict[int, dict[Hashable, tuple[int, int]]] = field(default_factory=dict)
@@ -154,37 +157,52 @@ class Job:
         Series are kept sorted by pool and name, so that the order in which pooled sums are added
         up depends neither on the order of rows nor on when a series joined.
         """
-        given = list(zip(pools, names, strict=True))
-        old = list(
-            zip(map(self.pools.__getitem__, self.pool_of.tolist()), self.series, strict=True)
+        if not self.series and len(names) == 1:
+            self._renumber(list(names), list(pools), _ONE, _NONE)
+            return _ONE
+        old = _keys(self.series, [self.pools[pool] for pool in self.pool_of.tolist()])
+        given = _keys(names, pools)
+        everyone = sorted({*old, *given} if old and given != old else given)
+        index = (
+            {}
+            if everyone == given and old in ([], given)
+            else dict(zip(everyone, count(), strict=False))
         )
-        if given == old == sorted(old):
-            return np.arange(len(old), dtype=np.int32)
-        everyone = sorted({*old, *given}) if old else sorted(given)
-        index = {key: place for place, key in enumerate(everyone)}
-        if everyone != old:
-            self._renumber(everyone, np.array([index[key] for key in old], np.int32))
-        return np.array([index[key] for key in given], np.int32)
 
-    def _renumber(self, everyone: list[tuple[str, str]], places: Codes) -> None:
-        index = {
-            pool: place for place, pool in enumerate(dict.fromkeys(key[0] for key in everyone))
-        }
-        pool_places = np.array([index[pool] for pool in self.pools], np.int32)
-        self.series, self.pools = [key[1] for key in everyone], list(index)
-        self.pool_of = np.array([index[key[0]] for key in everyone], np.int32)
-        self.counted = _scattered(self.counted, places, len(everyone), 0)
-        self.forgotten = _scattered(self.forgotten, pool_places, len(index), 0)
-        self.oldest = _scattered(self.oldest, pool_places, len(index), NEVER)
-        self.waiting = {int(places[series]): keys for series, keys in self.waiting.items()}
+        def places(keys: list[str]) -> Codes:
+            found = map(index.__getitem__, keys) if index else range(len(keys))
+            return np.fromiter(found, np.int32, len(keys))
+
+        if everyone != old:
+            order = np.empty(len(everyone), np.intp)
+            order[np.append(places(old), places(given))] = np.arange(len(old) + len(given))
+            names = [*self.series, *names]
+            pools = [*(self.pools[pool] for pool in self.pool_of.tolist()), *pools]
+            by_series = [pools[each] for each in order.tolist()]
+            numbers = {pool: number for number, pool in enumerate(dict.fromkeys(by_series))}
+            pool_of = np.fromiter(map(numbers.__getitem__, by_series), np.int32, len(order))
+            self._renumber(
+                [names[each] for each in order.tolist()], list(numbers), pool_of, places(old)
+            )
+        return places(given)
+
+    def _renumber(self, series: list[str], pools: list[str], pool_of: Codes, places: Codes) -> None:
+        """Take up new lists of series and pools, in which the old series have these `places`."""
+        pool_places = np.empty(len(self.pools), np.int32)
+        pool_places[self.pool_of] = pool_of[places]
+        self.series, self.pools, self.pool_of = series, pools, pool_of
+        self.counted = _scattered(self.counted, places, len(series), 0)
+        self.forgotten = _scattered(self.forgotten, pool_places, len(pools), 0)
+        self.oldest = _scattered(self.oldest, pool_places, len(pools), NEVER)
+        self.waiting = {int(places[index]): keys for index, keys in self.waiting.items()}
         if self.ledger:
             self.ledger = self.ledger | {"series": places[self.ledger["series"]]}
         for bank in self.banks.values():
-            bank.rearrange(self.pool_of, places, pool_places)
+            bank.rearrange(pool_of, places, pool_places)
 
     def keep_tickets(self) -> None:
         """Drop the tickets that no forecast holds, so that their number does not grow."""
-        held = self.ledger.get("ticket", np.empty(0, np.int32))
+        held = self.ledger.get("ticket", _NONE)
         live = [ticket for keys in self.waiting.values() for ticket, _ in keys.values()]
         kept = np.concatenate([held[held >= 0], np.array(live, np.int32)])
         places = np.full(self.tickets + 1, -1, np.int32)
@@ -200,11 +218,18 @@ class Job:
             bank.memory["ticket"] = bank.memory["ticket"][kept]
 
 
+def _keys(series: Sequence[str], pools: Sequence[str]) -> list[str]:
+    """Text that sorts by pool, then by series. A million tuples would take several times longer."""
+    return [f"{pool}\0{name}" for pool, name in zip(pools, series, strict=True)]
+
+
 def _widened(values: NDArray[Any], count: int, filler: float) -> NDArray[Any]:
     return np.concatenate([values, np.full((*values.shape[:-1], count), filler)], axis=-1)
 
 
 def _scattered(values: Ticks, places: Codes, size: int, filler: int) -> Ticks:
-    scattered = np.full(size, filler, np.int64)
-    scattered[places] = values
+    scattered = np.empty(size, np.int64)
+    scattered.fill(filler)
+    if len(places):
+        scattered[places] = values
     return scattered

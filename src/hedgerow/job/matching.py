@@ -63,6 +63,8 @@ def match(
     issue = [ranks(rows["issued"])[1]] if "issued" in rows else []
     order = sort_by(candidates, series, step, *issue)
     new_time = run_starts(series[order], step[order])
+    if new_time.all():
+        return Matching(order)
     new_row = new_time | run_starts(issue[0][order]) if issue else new_time
     again = np.flatnonzero(~new_row)
     if len(twice := again[order[again - 1] < count]):

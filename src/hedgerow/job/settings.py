@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -110,6 +111,12 @@ def read_settings(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def new_settings(given: Mapping[str, Any]) -> Settings:
     """Fill in the defaults around what `read_settings` returned."""
+    return _new_settings(*given.items())
+
+
+@lru_cache(256)
+def _new_settings(*items: tuple[str, Any]) -> Settings:
+    given = dict(items)
     rule = given.get("rule", DEFAULT_RULE)
     shaped = "pinball" if given.get("quantiles") else "brier" if given.get("classes") else None
     loss = given.get("loss") or as_loss(shaped or rule.default_loss)

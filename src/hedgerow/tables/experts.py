@@ -16,6 +16,7 @@ _OWN = re.compile(rf"{OUTPUT}($|[-:])")
 _COUNTERS = re.compile(
     r"(?i:|#|n[or]\.?|idx|index|row([ _.]?(n[or]?|num(ber)?|names?))?|unnamed: \d+|level_\d+"
     r"|\.\.\.\d+|year|quarter|month|week|weekday|day|dow|hour|minute|horizon|step|fold"
+    r"|date|datetime|timestamp|period"
     r"|(.*[ _.])?id)|.*[a-z]I[dD]"
 )
 # In fewer rows than this, a forecast might be exact, or count up, by chance.
@@ -76,6 +77,9 @@ def why_not_expert(frame: Frame, name: str, outcomes: pl.Series | None, votes: b
         return "hedgerow's own output"
     if name in frame.index:
         return "the index"
+    counter = _COUNTERS.fullmatch(name.strip())
+    if column.dtype.is_float() and not counter and not votes:
+        return None
     if (
         column.dtype.is_temporal()
         or column.dtype.is_nested()
@@ -84,7 +88,7 @@ def why_not_expert(frame: Frame, name: str, outcomes: pl.Series | None, votes: b
         return "not numbers"
     if column.dtype == pl.Boolean and not votes:
         return "true or false"
-    if _COUNTERS.fullmatch(name.strip()) and not _has_fractions(column):
+    if counter and not _has_fractions(column):
         return "a row number, id or date part"
     if votes:
         return None if _looks_like_votes(column, outcomes) else "not votes"

@@ -1,6 +1,7 @@
 """Any dataframe in, and the same kind out."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -26,6 +27,7 @@ class Frame:
             raise HedgerowError(f"Two columns have the same name. {error}") from None
         except TypeError:
             raise HedgerowError(f"Cannot read a {type(table).__name__} as a table.") from None
+        self._native = table
         self._labels = {str(label): label for label in self._table.columns}
         self._read: dict[str, pl.Series] = {}
         self.index: dict[str, Any] = {}
@@ -41,21 +43,29 @@ class Frame:
         return len(self._table)
 
     def __getitem__(self, name: str) -> pl.Series:
-        if name not in self._read:
-            self._read[name] = _as_polars(self._series(name)).alias(name)
-        return self._read[name]
+        column = self._read.get(name)
+        if column is None:
+            cells = (
+                self.index[name].to_series()
+                if name in self.index
+                else self._native[self._labels[name]]
+            )
+            column = self._read[name] = _as_polars(name, cells)
+        return column
 
-    def _series(self, name: str) -> Any:
-        if name in self.index:
-            return nw.from_native(self.index[name].to_series(), series_only=True)
-        return self._table.get_column(self._labels[name])
+    @cached_property
+    def _by_plain_name(self) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
+        for name in self.names:
+            plain = name.strip().lower()
+            found[plain] = None if plain in found else name
+        return found
 
     def find(self, name: str) -> str | None:
         """The column of that name, or else the only one that differs by case or stray spaces."""
         if name in self._labels or name in self.index:
             return name
-        alike = [each for each in self.names if each.strip().lower() == name.strip().lower()]
-        return alike[0] if len(alike) == 1 else None
+        return self._by_plain_name.get(name.strip().lower())
 
     def require(self, name: str, role: str) -> str:
         if (found := self.find(name)) is None:
@@ -83,27 +93,27 @@ def _series(name: str, values: NDArray[Any], backend: Any) -> Any:
     return series.fill_nan(None) if needs_null else series
 
 
-def _as_polars(series: Any) -> pl.Series:
-    native = series.to_native()
-    if isinstance(native, pl.Series):
-        return native
-    if not series.implementation.is_pandas_like():
-        return pl.Series(native)
-    if isinstance(native.dtype, np.dtype) and native.dtype.kind in "fiub":
-        return pl.Series(native.to_numpy())
-    if str(native.dtype).startswith("period"):
-        native = native.dt.to_timestamp()
+def _as_polars(name: str, cells: Any) -> pl.Series:
+    if isinstance(cells, pl.Series):
+        return cells
+    if not hasattr(cells, "iloc"):  # Arrow
+        return pl.Series(name, cells)
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiub":
+        return pl.Series(name, cells.to_numpy())
+    if str(cells.dtype).startswith("period"):
+        cells = cells.dt.to_timestamp()
     try:
-        return pl.Series(pl.from_pandas(native))
+        return pl.Series(name, pl.from_pandas(cells))
     except (ImportError, TypeError, ValueError):
         # Without pyarrow, or with text among numbers, cells are taken one by one.
-        cells = [None if is_empty(cell) else cell for cell in native.tolist()]
-        return pl.Series(cells, strict=False)
+        return pl.Series(
+            name, [None if is_empty(cell) else cell for cell in cells.tolist()], strict=False
+        )
 
 
 def numbers_of(column: pl.Series) -> NDArray[Any]:
     """A column as numbers, not copied if it can be helped; an empty cell is NaN."""
-    if column.dtype in (pl.Float64, pl.Float32):
+    if column.dtype.is_float():
         return column.to_numpy()
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         return column.cast(pl.Float64).to_numpy()

@@ -12,6 +12,8 @@ from hedgerow.job.batch import SEPARATOR
 from hedgerow.job.codes import ranks
 from hedgerow.tables.frames import Frame
 
+_MANY = 50_000
+
 
 @dataclass(frozen=True)
 class Keys:
@@ -33,14 +35,24 @@ def read_keys(frame: Frame, series: Sequence[str], pool: Sequence[str]) -> Keys:
         codes = ranks(codes.astype(np.int64) * (int(further.max()) + 1) + further)[1]
     example = np.empty(int(codes.max()) + 1, np.int32)
     example[codes] = np.arange(len(codes), dtype=np.int32)
+    names, pools = (
+        _names([frame[name].gather(example) for name in role], len(example))
+        for role in (series, pool)
+    )
+    if len(example) > _MANY:
+        # A job sorts its series, which polars does faster than Python.
+        keys = pl.DataFrame({"pool": pools, "name": names})
+        order = keys.select(pl.arg_sort_by("pool", "name")).to_series()
+        names, pools = names.gather(order), pools.gather(order)
+        codes = np.argsort(order.to_numpy()).astype(np.int32)[codes]
+    return Keys(codes, names.to_list(), pools.to_list())
 
-    def names(chosen: Sequence[str]) -> list[str]:
-        if not chosen:
-            return [""] * len(example)
-        parts = pl.DataFrame([_text(frame[name].gather(example)) for name in chosen])
-        return parts.select(pl.concat_str(pl.all(), separator=SEPARATOR)).to_series().to_list()
 
-    return Keys(codes, names(series), names(pool))
+def _names(columns: list[pl.Series], count: int) -> pl.Series:
+    parts = [column if column.dtype == pl.String else _text(column) for column in columns]
+    if len(parts) > 1:
+        return pl.select(pl.concat_str(parts, separator=SEPARATOR)).to_series()
+    return parts[0] if parts else pl.Series([""] * count)
 
 
 def _text(column: pl.Series) -> pl.Series:
@@ -55,13 +67,8 @@ def _codes(column: pl.Series) -> Codes:
         raise HedgerowError(f"Row {row + 1}, column {column.name!r}: the key is empty.")
     if column.dtype.is_nested() or column.dtype == pl.Object:
         raise HedgerowError(f"Column {column.name!r} holds {column.dtype}, which cannot be a key.")
-    if column.dtype == pl.String:
-        # Most tables list a series' rows together, and comparing neighbours beats hashing.
-        runs = column.rle() if column.head(1000).rle().len() < 250 else None
-        heads = column if runs is None else runs.struct.field("value")
-        coded = heads.cast(pl.Enum(heads.unique().sort())).to_physical().to_numpy().astype(np.int32)
-        return coded if runs is None else np.repeat(coded, runs.struct.field("len").to_numpy())
-    physical = column.to_physical()
-    if not physical.dtype.is_integer() or physical.dtype in (pl.UInt64, pl.Int128):
-        physical = column.rank("dense")
-    return ranks(physical.cast(pl.Int64).to_numpy())[1]
+    if column.dtype == pl.Int64:
+        return ranks(column.to_numpy())[1]
+    # Among a million keys, two share a 64-bit hash once in 30 million tables; their rows would
+    # then be refused as duplicates.
+    return ranks(column.hash().to_numpy().view(np.int64))[1]

@@ -9,6 +9,8 @@ from hedgerow.tables.frames import Frame
 from hedgerow.tables.times import holds_clock_times, holds_dates
 
 _USUAL = {"time": ("time", "ds"), "series": ("series", "unique_id"), "issued": ("cutoff",)}
+# Serial days, 20240131 or epoch seconds: numbers that order the rows as dates would.
+_NUMBERED_TIMES = ("date", "datetime", "timestamp", "period")
 
 
 def find_roles(
@@ -40,9 +42,11 @@ def _time_columns(frame: Frame, named: list[str], taken: Collection[str | None])
     if len(named) > len(clocks):
         return [name for name in named if name not in clocks][:1]
     dates = [name for name in frame.names if name not in taken and holds_dates(frame[name])]
+    numbered = (name for name in map(frame.find, _NUMBERED_TIMES) if name and name not in taken)
+    dates = dates or [name for name in numbered if frame[name].dtype.is_numeric()][:1]
     if len(dates) > 1:
         raise HedgerowError(
-            f"The columns {listing(dates)} all hold dates. Name the time that is forecast as `time` "
+            f"The columns {listing(dates)} all hold dates. Name the one forecast as `time` "
             "(--time), and any time of issue as `issued`; or pass time='' to take rows as they lie."
         )
     return dates and dates + clocks[:1]

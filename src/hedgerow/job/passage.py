@@ -1,0 +1,84 @@
+"""What a batch leaves behind as it goes through a job."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from hedgerow._arrays import Codes, Flags, Floats
+from hedgerow._engine.bank import Bank
+from hedgerow.job.batch import Batch
+from hedgerow.job.job import Columns, Job
+from hedgerow.job.rows import remembered
+from hedgerow.job.timing import Timeline, Timing
+from hedgerow.job.window import Window, close_window
+from hedgerow.rules.base import Rule
+
+
+@dataclass(frozen=True)
+class Course:
+    """How rows were ordered and timed."""
+
+    order: Codes
+    steps: Timeline
+    timing: Timing
+    issued: Flags
+    """The rows that have a forecast, from this run or an earlier one."""
+
+
+@dataclass(eq=False)
+class Passage:
+    """A batch's passage through a job. Arrays by row list the batch's rows, then the ledger's."""
+
+    job: Job
+    batch: Batch
+    outputs: Columns
+    """For the batch's rows: each bank's results, and "weights" and "correction" where kept."""
+    trace: Floats | None
+    regret: Floats
+    rows: Columns
+    final: Bank
+    """The forecasts' bank once every outcome in hand is learned, even those not yet due."""
+    counts: dict[str, int] = field(default_factory=dict)
+    skipped: Flags | None = None
+    """The batch's rows that came too late for a forecast."""
+    scored: Codes | None = None
+    """The ledger's rows that the batch repeats or settles."""
+    course: Course | None = None
+    """None if the rows were one series without times, each settled at once."""
+
+    @cached_property
+    def window(self) -> Window | None:
+        if (course := self.course) is None:
+            return None
+        timed = course.order, course.steps, course.timing, course.issued
+        return close_window(self.job, self.rows, *timed, self.batch.source.rows)
+
+    def finish(self) -> Job:
+        """The job, ready to be saved or resumed. A mere backtest never pays for this."""
+        job = self.job.copy()
+        if self.window and self.course:
+            job.forgotten, job.oldest = self.window.forgotten, self.window.oldest
+            experts = self.course.issued * np.int32(len(job.experts))
+            rows: Columns = self.rows | {"regret": self.regret, "experts": experts}
+            job.ledger = remembered(job, self.batch, rows, self.outputs, self.window.kept)
+        job.keep_tickets()
+        return job
+
+    @property
+    def fresh(self) -> Flags | None:
+        """The batch's rows that were combined now; None if every row went to the engine."""
+        return None if self.course is None else self.course.issued[: self.batch.source.rows]
+
+
+def start_passage(
+    job: Job, batch: Batch, rows: Columns, keep_weights: bool, regret: Floats
+) -> Passage:
+    count, rule, widths = batch.source.rows, job.settings.rule, job.widths()
+    outputs = {name: np.empty((count, width)) for name, width in widths.items()}
+    if keep_weights:
+        outputs["weights"] = np.empty((count, len(job.experts)))
+    if not isinstance(rule, Rule):
+        outputs["correction"] = np.empty((count, widths["forecast"]))
+    trace = np.empty((len(regret), 3)) if rule.exponential else None
+    return Passage(job, batch, outputs, trace, regret, rows, job.banks["forecast"])

@@ -1,0 +1,117 @@
+"""Put a batch's events in order, and run each of the job's banks on them."""
+
+import numpy as np
+
+from hedgerow._arrays import Codes, Flags
+from hedgerow._engine.bank import Bank
+from hedgerow._engine.faults import BAD_OUTCOME, Fault
+from hedgerow._engine.loop import SETTLE
+from hedgerow._engine.schedule import Schedule, in_turn, interleave, sort_by
+from hedgerow._engine.source import Source
+from hedgerow._engine.workers import available_threads
+from hedgerow.errors import HedgerowError
+from hedgerow.job.codes import ranks
+from hedgerow.job.passage import Passage
+from hedgerow.job.timing import Timing
+from hedgerow.refusals import bad_outcome, refusal
+
+# Below this many numbers, starting threads costs more than it saves.
+_WORTH_THREADS = 200_000
+
+
+def run_in_order(
+    run: Passage, order: Codes, timing: Timing, issued: Flags, threads: int | None
+) -> None:
+    job, rows, count = run.job, run.rows, run.batch.source.rows
+    settings, pooled = job.settings, job.settings.rule.pooled
+    new = issued & (rows["ticket"] < 0)
+    new[count:] = False
+    ready = (new | (rows["ticket"] >= 0)) & ~np.isnan(rows["outcome"])
+    issues, settles = (order if chosen.all() else order[chosen[order]] for chosen in (new, ready))
+    unit, shared = rows["series"], pooled and len(job.pools) < len(job.series)
+    if shared:
+        unit = job.pool_of[unit]
+    if shared or settings.issued:
+        issues = sort_by(issues, unit, timing.moment)
+    if shared or settings.issued or settings.known:
+        published = [ranks(rows["known"])[1]] if settings.known else []
+        settles = sort_by(settles, unit, timing.due, *published)
+    busy = len(issues) * len(job.experts) * job.widths()["forecast"] >= _WORTH_THREADS
+    tasks = threads or (available_threads() if busy else 1)
+    at_once = settings.settles_at_once and not pooled
+    if at_once and issues is settles and len(issues):
+        schedule = in_turn(issues, unit, job.tickets, tasks)
+    else:
+        schedule = interleave(
+            issues,
+            settles,
+            unit=unit,
+            moment=timing.moment,
+            due=timing.due,
+            ticket=rows["ticket"],
+            in_use=job.tickets,
+            finish=at_once,
+            tasks=tasks,
+        )
+    run_banks(run, schedule, timing.position)
+    waiting = np.flatnonzero(rows["ticket"] >= 0)
+    if ready[waiting].any():
+        # The job learns these when they fall due; the result counts them now.
+        left = settles[rows["ticket"][settles] >= 0]
+        run.final = job.banks["forecast"].copy()
+        settling = Schedule.of(SETTLE, left, rows["ticket"][left])
+        _run_bank(run, "forecast", run.final, settling, timing.position)
+    if timing.position is not None:
+        rows["position"] = timing.position
+
+
+def run_banks(run: Passage, schedule: Schedule, position: Codes | None) -> None:
+    for name, bank in run.job.banks.items():
+        if position is not None:
+            bank.grow(positions=int(position.max()) + 1)
+        _run_bank(run, name, bank, schedule, position)
+    if "bands" in run.outputs:
+        # The point forecast and the bands have separate weights, and must not cross.
+        bands, point = run.outputs["bands"], run.outputs["forecast"]
+        half = bands.shape[1] // 2
+        np.minimum(bands[:, :half], point, out=bands[:, :half], where=~np.isnan(point))
+        np.maximum(bands[:, half:], point, out=bands[:, half:], where=~np.isnan(point))
+
+
+def _run_bank(
+    run: Passage, name: str, bank: Bank, schedule: Schedule, position: Codes | None
+) -> None:
+    batch, outputs = run.batch, run.outputs
+    source, extra = batch.source, {}
+    if name == "forecast":
+        extra = {"weights": outputs.get("weights"), "offsets": outputs.get("correction")}
+        extra |= {"regrets": run.regret, "trace": run.trace}
+    elif name == "bands":
+        absent = [[None] * source.experts] * outputs[name].shape[1]
+        source = batch.bands or Source(absent, source.rows)
+    else:
+        extra = {"offsets": outputs["forecast"]}  # intervals read their centre there
+    try:
+        bank.run(
+            schedule,
+            source=source.packed() if schedule.jumps else source,
+            degrees=batch.degrees,
+            series_of_row=run.rows.get("series"),
+            position_of_row=position,
+            outcomes=run.rows["outcome"],
+            results=outputs[name],
+            **extra,
+        )
+    except Fault as fault:
+        raise _explain(run, fault, source) from None
+
+
+def _explain(run: Passage, fault: Fault, source: Source) -> HedgerowError:
+    job, row = run.job, fault.row
+    if row < source.rows:
+        place, values = run.batch.describe(row), source.take(slice(row, row + 1))[0]
+    else:
+        place, values = "A row of an earlier run", job.ledger["values"][row - source.rows]
+    if fault.kind == BAD_OUTCOME:
+        return bad_outcome(place, job.settings.target, run.rows["outcome"][row], job.settings.loss)
+    return refusal(fault.kind, place, values, job.experts, job.settings.rule, job.setup)
