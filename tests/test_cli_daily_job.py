@@ -53,6 +53,22 @@ def test_repeating_a_job_keeps_what_the_state_has_forgotten(suffix):
     assert STATE.read_bytes() == state
 
 
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+def test_repeating_a_hub_s_job_keeps_its_forgotten_tasks(output):
+    tasks = TABLE.rename({"time": "target_end_date"}).with_columns(location=pl.lit("06"))
+    tasks.select("target_end_date", "location", observation="y").write_csv("truth.csv")
+    rows = tasks.unpivot(
+        ["a", "b"], index=["target_end_date", "location"], variable_name="model_id"
+    )
+    rows = rows.with_columns(output_type=pl.lit("median"), output_type_id=None)
+    flags = "--truth truth.csv --window 5 --rule adahedge"
+    job(rows, flags, output=output)
+    first = read_table(output)
+    assert "skipped" in job(rows, flags, output=output).out
+    assert len(first) == len(TABLE)
+    assert_frame_equal(read_table(output), first)
+
+
 def test_forgotten_rows_stay_empty_over_an_unrelated_file():
     job(TABLE, "--window 5")
     Path("out.csv").write_text("name,hedgerow\nx,1\n")

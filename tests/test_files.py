@@ -46,6 +46,7 @@ SAVED_FORMS = {
     "no last line end": PLAIN.rstrip(),
     "tabs": PLAIN.replace(",", "\t"),
     "semicolons": SEMICOLONS,
+    "r write.table": PLAIN.replace("0.25,", "0.25,NA").replace(",", " "),
     "decimal commas": COMMAS,
     "thousands points": COMMAS.replace("1234", "1.234"),
     "thousands spaces": COMMAS.replace("1234", "1\u00a0234"),
@@ -83,6 +84,12 @@ def test_row_names_are_text(read, header):
 def test_names_are_made_distinct(read):
     assert read("y,a,a,,b\n1,2,3,4,5\n").columns == ["y", "a", "a (2)", "column 4", "b"]
     assert read("0,1,2\n0.5,0.25,1\n").shape == (1, 3)
+
+
+def test_one_column_may_have_spaces(read):
+    assert read("total loss\n1\n2 000\n3\n").to_dict(as_series=False) == {
+        "total loss": [1, 2000, 3]
+    }
 
 
 def test_a_header_alone_is_an_empty_table(read):
@@ -159,6 +166,7 @@ def test_other_encodings_must_be_named(read, encoding):
         ("", "empty"),
         ("\n,,\n", "empty"),
         ("0.5,0.25\n0.1,0.2\n", "no row of column names"),
+        ("0,1\n1,0\n0,1\n", "no row of column names"),
         ("y,a,b\n1,2,3\n1,2,3,4\n1,2,3\n", "line 3 has 4 cells"),
         ("y,a,b\n1,2,3\n1,3\n1,2,3\n", "line 3 has 2 cells"),
         ("y,a\n1,2,5\n1,3,5\n", "line 2 has 3 cells"),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hedgerow.cli.earlier import with_earlier_values
+from hedgerow.cli.earlier import with_earlier_tasks, with_earlier_values
 from hedgerow.cli.files import check_paths, read_forecasts, write_tables
 from hedgerow.cli.flags import library_options
 from hedgerow.cli.terminal import show, stage, summary_of
@@ -62,7 +62,11 @@ def _tables(result: Result, flags: Namespace) -> dict[str, pl.DataFrame]:
     def completed(table: pl.DataFrame, columns: list[str], path: str) -> dict[str, pl.DataFrame]:
         return {path: with_earlier_values(table, columns, path, result, flags.time_format)}
 
-    tables = completed(result.table, [*result.columns], flags.output) if flags.output else {}
+    tables = {}
+    if flags.output and result.settings.hub:
+        tables[flags.output] = with_earlier_tasks(result.table, flags.output, result)
+    elif flags.output:
+        tables |= completed(result.table, [*result.columns], flags.output)
     if flags.weights:
         columns = [*result.experts, f"{OUTPUT}-offset"]
         tables |= completed(result.weight_table, columns, flags.weights)

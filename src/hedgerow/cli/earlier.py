@@ -9,6 +9,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.result import Result
 from hedgerow.tables.files import read_table
 from hedgerow.tables.frames import Frame
+from hedgerow.tables.hub import OUTPUT_ID, task_ids
 from hedgerow.tables.times import read_times
 
 
@@ -47,3 +48,20 @@ def with_earlier_values(
         for name in columns
         if name in old and name in table
     )
+
+
+def with_earlier_tasks(submission: pl.DataFrame, path: str, result: Result) -> pl.DataFrame:
+    """A hub's rows, which lack the skipped tasks, after those that the old file has for them."""
+    if not result.skipped.any() or not Path(path).is_file() or result.frame is None:
+        return submission
+    ids = task_ids(submission.columns)
+    try:
+        old = read_table(path, text=[*ids, OUTPUT_ID])
+    except HedgerowError:
+        return submission
+    if old.columns != submission.columns:
+        return submission
+    skipped = pl.DataFrame(result.frame[name] for name in ids).filter(result.skipped)
+    as_text = [pl.col(name).cast(pl.String) for name in ids]
+    kept = old.join(skipped, on=as_text, how="semi", nulls_equal=True, maintain_order="left")
+    return pl.concat([kept, submission], how="vertical_relaxed")

@@ -128,19 +128,18 @@ def _unpacked(path: PathLike, scratch: Path) -> Path:
     elif not file.is_file():
         with file.open("rb") as pipe:
             file = _spool(pipe, scratch / "piped")
-    size = file.stat().st_size
-    limits.check_bytes(size)
+    limits.check_bytes(file.stat().st_size)
     if _first_bytes(file).startswith(_GZIP):
-        with gzip.open(file) as packed:
-            return _spool(packed, scratch / "unpacked", packed_size=size)
+        with file.open("rb") as packed, gzip.open(packed) as unpacked:
+            return _spool(unpacked, scratch / "unpacked", packed)
     return file
 
 
-def _spool(stream: IO[bytes] | BufferedIOBase, file: Path, packed_size: int | None = None) -> Path:
+def _spool(stream: IO[bytes] | BufferedIOBase, file: Path, packed: IO[bytes] | None = None) -> Path:
     with file.open("wb") as copy:
         while chunk := stream.read(1 << 20):
             copy.write(chunk)
-            limits.check_bytes(copy.tell(), packed_size)
+            limits.check_bytes(copy.tell(), packed.tell() if packed else None)
     return file
 
 

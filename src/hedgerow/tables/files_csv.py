@@ -23,7 +23,7 @@ from hedgerow.tables.files_layout import (
 )
 
 # The comma comes last, because files with the others use it inside numbers.
-_SEPARATORS = "\t;|,"
+_SEPARATORS = "\t;| ,"
 _HEAD_CHARACTERS = 8 << 20
 
 # Not "06" or a long id, whose digits a float would lose.
@@ -121,7 +121,8 @@ def _head(file: Path) -> list[str]:
 
 
 def _find_layout(head: list[str]) -> _Layout:
-    for separator in _SEPARATORS:
+    has_commas = any("," in line for line in head)
+    for separator in _SEPARATORS.replace(" ", "") if has_commas else _SEPARATORS:
         if layout := _layout_under(separator, head):
             return layout
     raise HedgerowError(

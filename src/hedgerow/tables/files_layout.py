@@ -39,14 +39,16 @@ def find_header(rows: Sequence[Sequence[str]], width: int) -> int | None:
         if cells >= used - {0} and index in words:
             break
     header = max(words, key=words.__getitem__, default=None)
-    if header is None or words[header] or _numbers_columns(rows[header]):
+    if header is None or words[header] or _numbers_columns(rows[header], rows[header + 1 :]):
         return header
     return None
 
 
-def _numbers_columns(row: Sequence[str]) -> bool:
+def _numbers_columns(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether a row is 0, 1, 2... or 1, 2, 3..., as the names of a saved matrix are."""
     names = [cell for cell in row if cell]
+    if row[0] and set(names) <= {cell for cells in below for cell in cells}:
+        return False  # It could as well be the first row of losses.
     return any(names == [str(n + first) for n in range(len(names))] for first in (0, 1))
 
 

@@ -101,12 +101,17 @@ def holds_clock_times(column: pl.Series) -> bool:
     )
 
 
+def decimal_times(ticks: Ticks) -> NDArray[np.float64]:
+    """The numbers that ticks of the kind "decimal" stand for."""
+    return _flip_negatives(ticks).view(np.float64)
+
+
 def show_time(tick: int, kind: str) -> str:
     """Spell a tick for a message."""
     if kind == "integer":
         return str(tick)
     if kind == "decimal":
-        return str(_flip_negatives(np.array([tick], np.int64)).view(np.float64)[0])
+        return str(decimal_times(np.array([tick], np.int64))[0])
     moment = datetime(1970, 1, 1) + timedelta(microseconds=int(tick))
     text = moment.isoformat(" ").removesuffix(":00")
     return f"{text} UTC" if kind == "zoned" else text.removesuffix(" 00:00")
