@@ -67,6 +67,9 @@ class _Joined(Frame):
     def __getitem__(self, name: str) -> pl.Series:
         return self._joined[name] if name in self._joined else super().__getitem__(name)
 
+    def find(self, name: str) -> str | None:
+        return name if name in self._joined else super().find(name)
+
 
 def _joined(
     frame: Frame, request: Request, table: LongTable, column: str
