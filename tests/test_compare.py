@@ -107,3 +107,9 @@ def test_quantiles_and_classes_are_scored_as_combine_scores_them(options):
     found = {entry.name: entry.loss_when_awake for entry in entries}
     assert found["MLPoly"] == pytest.approx(expected["hedgerow"])
     assert [found[name] for name in "0123"] == pytest.approx([expected[name] for name in "0123"])
+
+
+def test_a_path_holds_forecasts(tmp_path):
+    TABLE.fill_nan(None).write_csv(tmp_path / "table.csv")
+    from_file = hr.compare(tmp_path / "table.csv", rules=[]).scores
+    assert from_file == pytest.approx(hr.compare(TABLE, rules=[]).scores)

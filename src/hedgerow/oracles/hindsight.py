@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -71,7 +72,8 @@ def hindsight(data: Any, y: Any = None, *, bare: bool | None = None, **options: 
         **options: the keywords of `combine` or `allocate` that describe the table, its loss and its
             timing.
     """
-    bare = y is None and not is_table(data) if bare is None else bare
+    if bare is None:
+        bare = y is None and not is_table(data) and not isinstance(data, str | os.PathLike)
     if bare and y is not None:
         raise HedgerowError("Bare losses have no outcomes: leave y out.")
     parameters = inspect.signature(allocate if bare else combine).parameters.values()

@@ -183,4 +183,4 @@ class Rule(Method):
             return np.zeros_like(mixer.drift)
         bounds = certificate + (0 if self.absorbs_delay else 1) * mixer.drift
         void: Flags = (mixer.late_rounds > 0) & (setup.discount < 1)
-        return np.where(void, np.nan, bounds)
+        return np.asarray(np.where(void, np.nan, bounds))
