@@ -87,6 +87,38 @@ def test_a_series_that_lags_catches_up_on_its_own(table):
     assert_array_equal(result.forecast, hr.combine(table, rule="mlpoly").forecast)
 
 
+def test_a_new_series_brings_its_whole_history_to_a_single_rule(table):
+    first = hr.combine(table.filter(pl.col("series") != "s1"), rule="mlpoly", delay=1, window=3)
+    result, new = hr.combine(table, resume=first), (table["series"] == "s1").to_numpy()
+    expected = hr.combine(table, rule="mlpoly", delay=1)
+    assert_array_equal(result.forecast[new], expected.forecast[new])
+    assert_array_equal(hr.combine(table, resume=result).regrets, expected.regrets)
+
+
+@both_rules
+def test_forecasts_and_their_outcomes_may_come_on_separate_rows(rule, table):
+    parts = [table.select("series", "time", "y"), table.drop("y")]
+    apart, expected = pl.concat(parts, how="diagonal"), hr.combine(table, rule=rule).forecast
+    first = hr.combine(parts[1][:3].with_columns(y=None), rule=rule)
+    for result in (hr.combine(apart, rule=rule), hr.combine(apart, resume=first)):
+        assert_array_equal(result.forecast, np.tile(expected, 2))
+
+
+def test_the_same_options_serve_every_day_whatever_columns_are_absent(table):
+    table, options = table.rename({"y": "load"}), {"y": "load", "experts": EXPERTS}
+    first = hr.combine(table[:30], **options)
+    issued = hr.combine(table[30:33].drop("load"), resume=first, **options)
+    settled = hr.combine(table[30:33].drop(EXPERTS), resume=issued, **options)
+    assert_array_equal(settled.regrets, hr.combine(table[:33], **options).regrets)
+
+
+def test_a_missing_issue_time_is_guessed_only_for_nixtla():
+    table = make_panel(gaps=False, horizons=2).drop("published").sort("made")
+    first = hr.combine(table[:60], issued="made")
+    with pytest.raises(hr.HedgerowError, match="Unknown issued column 'made'"):
+        hr.combine(table[60:].drop("made"), resume=first)
+
+
 def test_rows_left_blank_today_can_be_filled_tomorrow(table):
     early = pl.int_range(pl.len()) < 30
     first = hr.combine(table.with_columns(pl.when(early).then(pl.col("y", *EXPERTS))))

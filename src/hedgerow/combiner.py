@@ -16,7 +16,6 @@ from hedgerow._specs import whole
 from hedgerow.catalogue import RuleLike
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.inputs import as_array, as_numbers, by_expert, expert_names
-from hedgerow.job.arrays import shaped
 from hedgerow.job.job import MOST_POSITIONS, Job, band_quantiles
 from hedgerow.job.live import LiveJob
 from hedgerow.job.opening import code_outcomes, open_job
@@ -201,35 +200,31 @@ class Combiner:
 
     def peek(self, forecasts: Any, *, series: Hashable = None, position: int | None = None) -> Any:
         """What `predict` would return, without opening a forecast or changing anything."""
-        values, newcomers, labels = self._read(forecasts)
-        live = self._live
-        if newcomers or labels != live.job.labels or not live.knows(series):
-            return Combiner.resuming(self.job).predict(forecasts, series=series, position=position)
-        live.connect()
-        live.values[:] = values
-        with live.rehearsing(live.index_of(series)):
-            return self._issue(series, None, position)
+        return self._rehearse(forecasts, series, position)[0]
 
     def weights_for(self, forecasts: Any = None, *, series: Hashable = None) -> Floats:
         """The weights that `predict` would give these forecasts, or ones that all agree."""
         job = self._live.job
-        if not job.experts:
+        if forecasts is None and not job.experts:
             return np.empty(0)
         if forecasts is None:
             width = job.widths()["forecast"]
-            agreed = np.full((len(job.experts), width), 1 / width)
-            voting = job.settings.loss.on_votes and job.labels
-            forecasts = job.labels[:1] * len(job.experts) if voting else agreed
-        trial = (
-            self
-            if self._live.knows(series) and not self._changes(forecasts)
-            else Combiner.resuming(self.job)
-        )
-        if trial is self:
-            self.peek(forecasts, series=series)
-        else:
-            trial.predict(forecasts, series=series)
-        return trial._live.desk.weights.copy()
+            forecasts = [job.labels[:1] or [1 / width] * width] * len(job.experts)
+        return self._rehearse(forecasts, series, None)[1].copy()
+
+    def _rehearse(
+        self, forecasts: Any, series: Hashable, position: int | None
+    ) -> tuple[Any, Floats]:
+        values, newcomers, labels = self._read(forecasts)
+        live = self._live
+        if newcomers or labels != live.job.labels or not live.knows(series):
+            twin = Combiner.resuming(self.job)
+            return twin.predict(
+                forecasts, series=series, position=position
+            ), twin._live.desk.weights
+        with live.rehearsing(live.index_of(series)):
+            live.values[:] = values
+            return self._issue(series, None, position), live.desk.weights
 
     @property
     def weights(self) -> Floats:
@@ -281,16 +276,14 @@ class Combiner:
         job, labels = self._live.job, list(self._live.job.labels)
         cells, newcomers = by_expert(forecasts, job.experts, "the forecasts")
         names, width = job.experts + newcomers, job.widths()["forecast"]
-        if not names or cells.shape[1:] not in ((width,), () if width == 1 else (width,)):
-            shaped({}, cells.shape[1:] if width == 1 else ())
-            raise HedgerowError(f"Expected {width} value(s) from each of one or more experts.")
+        if not names or cells.ndim > 2 or cells.size != len(names) * width:
+            raise HedgerowError(
+                f"Expected {width} value(s) from each of one or more experts, not the shape "
+                f"{cells.shape}. For several, create the Combiner with `quantiles` or `classes`."
+            )
         if job.settings.loss.on_votes:
             cells = code_votes(cells, labels, lambda at: f"Column {names[at[0]]!r}")
         return as_numbers(cells, "the forecasts", names).reshape(-1, width).T, newcomers, labels
-
-    def _changes(self, forecasts: Any) -> bool:
-        _, newcomers, labels = self._read(forecasts)
-        return bool(newcomers) or labels != self._live.job.labels
 
     def _predict_slowly(
         self, forecasts: Any, series: Hashable, key: Hashable, position: Any

@@ -15,6 +15,7 @@ COUNTS = {
     "revised": "{} with a revised outcome; the first value stands",
     "expired": "{} expired without an outcome",
 }
+_USUAL_SCORES = ("pinball", "coverage-50", "coverage-80", "coverage-95")
 
 
 def as_json(value: Any) -> Any:
@@ -115,7 +116,8 @@ def describe_combination(summary: Mapping[str, Any]) -> str:
     others = [
         f"{name} {value:.1%}" if name.startswith("coverage") else f"{name} loss {figure(value)}"
         for name, value in summary["other_scores"].items()
-        if value is not None
+        # A hub has eleven intervals, and the usual three say enough.
+        if value is not None and (len(summary["other_scores"]) < 6 or name in _USUAL_SCORES)
     ]
     counts = summary["counts"].items()
     rows = [COUNTS[kind].format(f"{count:,}") for kind, count in counts if count]

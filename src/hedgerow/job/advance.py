@@ -66,7 +66,7 @@ def _advance_in_order(
     run_in_order(run, matching.order, timing, issued, threads)
     _fill_in(run, matching, issued)
     run.counts = {
-        "repeated": len(matching.repeats),
+        "repeated": int(np.count_nonzero(forecast[matching.repeats])),
         "too_old": int(np.count_nonzero(too_old)),
         "too_late": int(np.count_nonzero(late)) + kept_back,
         "revised": matching.revised,

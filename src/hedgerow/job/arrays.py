@@ -37,7 +37,7 @@ def batch_from_arrays(
         raise HedgerowError("Only a dataframe has columns to name; these forecasts are an array.")
     if outcomes is None and saved is None:
         raise HedgerowError("An array of forecasts needs an array of outcomes: combine(x, y).")
-    job = open_job(saved, given if saved else shaped(given, values.shape[2:]))
+    job = open_job(saved, given if saved else _shaped(given, values.shape[2:]))
     if len(job.series) > 1:
         raise StateError("The state has several series, so it needs a table that names them.")
     if experts is None and job.experts:
@@ -61,7 +61,7 @@ def batch_from_arrays(
     return job, Batch(source=source, outcomes=coded, **named)  # type: ignore[arg-type]
 
 
-def shaped(given: Mapping[str, Any], components: tuple[int, ...]) -> Mapping[str, Any]:
+def _shaped(given: Mapping[str, Any], components: tuple[int, ...]) -> Mapping[str, Any]:
     """Settings for a third axis that was not described: under log or Brier loss, it is classes."""
     if not components or "quantiles" in given or "classes" in given:
         return given

@@ -61,6 +61,8 @@ class Job:
     pool_of: Codes = field(default_factory=lambda: _NONE)
     counted: Ticks = field(default_factory=lambda: _NO_TICKS)
     """By series: how many rows have come without a time, singly or in a table."""
+    latest: Ticks = field(default_factory=lambda: _NO_TICKS)
+    """By series: the latest time that has been given a forecast."""
     forgotten: Ticks = field(default_factory=lambda: _NO_TICKS)
     """By pool: how many steps have left the ledger."""
     oldest: Ticks = field(default_factory=lambda: _NO_TICKS)
@@ -192,6 +194,7 @@ class Job:
         pool_places[self.pool_of] = pool_of[places]
         self.series, self.pools, self.pool_of = series, pools, pool_of
         self.counted = _scattered(self.counted, places, len(series), 0)
+        self.latest = _scattered(self.latest, places, len(series), NEVER)
         self.forgotten = _scattered(self.forgotten, pool_places, len(pools), 0)
         self.oldest = _scattered(self.oldest, pool_places, len(pools), NEVER)
         self.waiting = {int(places[index]): keys for index, keys in self.waiting.items()}

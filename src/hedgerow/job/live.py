@@ -284,6 +284,7 @@ class LiveJob:
             np.array(self.counted, np.int64),
         )
         job.forgotten = np.append(job.forgotten, np.zeros(added, np.int64))
+        job.latest = np.append(job.latest, np.full(len(job.series) - len(job.latest), NEVER))
         job.oldest = np.append(job.oldest, np.full(added, NEVER))
         job.waiting = dict(enumerate(self.waiting))
         job.ledger = job.ledger | {n: job.ledger[n].copy() for n in job.ledger.keys() & {"outcome"}}

@@ -61,39 +61,37 @@ def match(
         if (series[order[falls]] != series[order[falls + 1]]).all():
             return Matching(order)
     issue = [ranks(rows["issued"])[1]] if "issued" in rows else []
-    order = sort_by(candidates, series, step, *issue)
+    bare = ~forecast & (np.arange(len(forecast)) < count)
+    order = sort_by(candidates, series, step, *issue, bare.astype(np.int32))
     new_time = run_starts(series[order], step[order])
     if new_time.all():
         return Matching(order)
+    # One identity may have the ledger's row, the batch's forecasts, then a bare outcome.
     new_row = new_time | run_starts(issue[0][order]) if issue else new_time
     again = np.flatnonzero(~new_row)
-    if len(twice := again[order[again - 1] < count]):
-        first, second = order[twice[0] - 1], order[twice[0]]
+    first, second = order[again - 1], order[again]
+    if len(twice := np.flatnonzero((first < count) & (bare[first] == bare[second]))):
         raise DuplicateRows(
-            f"{batch.describe(second)} is a duplicate of row {first + 1}. Remove one, or name the "
-            "column that tells them apart as `series` or `issued`."
+            f"{batch.describe(second[twice[0]])} is a duplicate of row {first[twice[0]] + 1}. "
+            "Remove one, or name the column that tells them apart as `series` or `issued`."
         )
     revised = _share_outcomes(rows, order, np.cumsum(new_time) - 1, count)
-    # A remembered row without a forecast only held a place; the batch's row takes it over.
-    placeholders, again = again[~forecast[order[again - 1]]] - 1, again[forecast[order[again - 1]]]
-    counts = np.ones(len(order), bool)
-    counts[placeholders] = counts[again] = False
-    repeats, originals = order[again], order[again - 1]
-    changed = np.asarray(_changed(job, batch, repeats, originals - count).any(axis=1))
+    # A remembered row without a forecast only held a place, which the batch's row takes over.
+    replaced = again[~forecast[first]] - 1
+    leads = new_row.copy()
+    leads[replaced], leads[replaced + 1] = False, True
     if issue:
-        # A bare outcome has no issue time, so it sorts last: it returns its time's latest forecast.
-        latest = np.maximum.accumulate(
-            np.where(counts & forecast[order], np.arange(len(order)), -1)
-        )
-        bare = (rows["issued"][order] == FOREVER) & (order < count) & (latest >= 0)
-        bare &= (series[order] == series[order[latest]]) & (step[order] == step[order[latest]])
-        counts &= ~bare
-        repeats, originals = (
-            np.append(repeats, order[bare]),
-            np.append(originals, order[latest[bare]]),
-        )
-        changed = np.append(changed, np.zeros(np.count_nonzero(bare), bool))
-    return Matching(order[counts], repeats, originals, changed, revised)
+        # An outcome with no issue time sorts last, and stands for its time's latest forecast.
+        undated = rows["issued"][order] == FOREVER
+        leads &= ~(undated & ~undated[np.flatnonzero(new_time)][np.cumsum(new_time) - 1])
+    leader = order[np.maximum.accumulate(np.where(leads, np.arange(len(order)), 0))]
+    follows = ~leads & (order < count)
+    repeats, originals = order[follows], leader[follows]
+    changed = forecast[repeats]
+    changed[changed] = _changed(job, batch, repeats[changed], originals[changed] - count).any(
+        axis=1
+    )
+    return Matching(order[leads], repeats, originals, changed, revised)
 
 
 def _share_outcomes(rows: Columns, order: Codes, group: Ticks, count: int) -> int:

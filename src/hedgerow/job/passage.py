@@ -59,7 +59,9 @@ class Passage:
         job = self.job.copy()
         if self.window and self.course:
             job.forgotten, job.oldest = self.window.forgotten, self.window.oldest
-            experts = self.course.issued * np.int32(len(job.experts))
+            job.latest, issued = job.latest.copy(), self.course.issued
+            np.maximum.at(job.latest, self.rows["series"][issued], self.rows["time"][issued])
+            experts = issued * np.int32(len(job.experts))
             rows: Columns = self.rows | {"regret": self.regret, "experts": experts}
             job.ledger = remembered(job, self.batch, rows, self.outputs, self.window.kept)
         job.keep_tickets()

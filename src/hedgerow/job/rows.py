@@ -59,9 +59,12 @@ def gather_rows(job: Job, batch: Batch, series: Codes) -> tuple[Columns, Flags, 
         forecast |= batch.bands.has_values()
     if not ledger:
         return rows, forecast, too_old
-    # Old rows must add no step, so they borrow the oldest one.
     too_old = time < (oldest := job.oldest[job.pool_of[series]])
-    rows["time"], forecast = np.maximum(time, oldest), forecast & ~too_old
+    if not settings.rule.pooled and (settings.block == 1 or not isinstance(settings.block, int)):
+        # Nothing ties such a series to the rest, so one that is new or behind may catch up.
+        too_old &= time <= job.latest[series]
+    # Old rows must add no step, so they borrow the oldest one.
+    rows["time"], forecast = np.where(too_old, oldest, time), forecast & ~too_old
     if "offset" in rows:
         rows["offset"] = np.where(too_old, FOREVER // 2, rows["offset"])
     rows = {name: np.concatenate([column, ledger[name]]) for name, column in rows.items()}

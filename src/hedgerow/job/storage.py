@@ -24,7 +24,7 @@ _MAGIC = b"hedgerow state\n\0"
 _HEAD = struct.Struct("<16sQQ")  # magic, version, length of the header
 _DIGEST = hashlib.sha256().digest_size
 _FACTS = ("experts", "ignored", "labels", "lapsed", "clock", "time_format", "series", "pools")
-_ARRAYS = ("pool_of", "counted", "forgotten", "oldest")
+_ARRAYS = ("pool_of", "counted", "latest", "forgotten", "oldest")
 _TYPES = ("<f8", "<i8", "<i4")
 LOCK_WAIT = 600
 

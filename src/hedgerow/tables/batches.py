@@ -51,7 +51,9 @@ def batch_from_table(
     before = saved.settings if saved else None
     given = find_roles(frame, given, before, [*(named or ()), *(saved.ignored if saved else ())])
     settings = open_job(saved, given).settings
-    target = _target(frame, settings, outcomes is None and (saved is None or "target" in given))
+    # A job that has run may be given the same options each day, and a table without outcomes.
+    first = saved is None or (saved.clock is None and "target" in given)
+    target = _target(frame, settings, outcomes is None and first)
     columns: list[Column] = []
     left_out: dict[str, str] = {}
     if stacked is None:
@@ -104,7 +106,7 @@ def _choose(
         not saved and could_be_classes and sum(":" in name for name in free) >= 2
     )
     if named is not None:
-        columns = named_columns(frame, free, named, classes)
+        columns = named_columns(frame, free, named, classes, saved.experts if saved else ())
         used = {column.name for column in columns}
         return columns, {name: "not among the experts named" for name in free if name not in used}
     left_out, columns = {}, []
@@ -222,7 +224,11 @@ def _add_keys_and_times(frame: Frame, job: Job, batch: Batch, time_format: str |
     batch.time, job.time_format = time, time.format or job.time_format
     batch.known = read([settings.known], job.time_format)
     batch.issued = issued = read([settings.issued], job.time_format)
-    if issued and not job.ledger:
+    # Only Nixtla's live frames are known to be issued at the step before their first.
+    implied = job.ledger and str(settings.issued).strip().lower() == "cutoff"
+    if settings.issued and not issued and not implied and batch.source.has_values().any():
+        frame.require(settings.issued, "issued")
+    if issued and not implied:
         _refuse_gaps(issued, str(settings.issued), batch.source.has_values())
 
 

@@ -46,9 +46,9 @@ def parse_column(name: str, classes: bool) -> Column:
 
 
 def named_columns(
-    frame: Frame, free: Sequence[str], experts: Sequence[str], classes: bool
+    frame: Frame, free: Sequence[str], experts: Sequence[str], classes: bool, known: Collection[str]
 ) -> list[Column]:
-    """The columns of the experts that the caller named."""
+    """The columns of the experts that the caller named. Those already `known` may be absent."""
     by_expert: dict[str, list[Column]] = {}
     for name in free:
         column = parse_column(name, classes)
@@ -56,6 +56,8 @@ def named_columns(
     chosen = []
     for expert in experts:
         found = expert if expert in by_expert else frame.find(expert)
+        if found is None and expert in known:
+            continue
         if found is None:
             raise unknown("expert column", expert, by_expert)
         if found not in free and found not in by_expert:
@@ -88,12 +90,12 @@ def why_not_expert(frame: Frame, name: str, outcomes: pl.Series | None, votes: b
         return "not numbers"
     if column.dtype == pl.Boolean and not votes:
         return "true or false"
-    if counter and not _has_fractions(column):
+    if counter and not _has_fractions(column) and not _too_large(name, column):
         return "a row number, id or date part"
     if votes:
         return None if _looks_like_votes(column, outcomes) else "not votes"
     if not column.dtype.is_numeric():
-        text = text_of(column).drop_nulls()
+        text = text_of(column).drop_nulls().unique()
         # Numbers with a few words among them are a damaged forecast, and are refused when read.
         if 2 * text.cast(pl.Float64, strict=False).null_count() > len(text):
             return "text"
@@ -101,6 +103,14 @@ def why_not_expert(frame: Frame, name: str, outcomes: pl.Series | None, votes: b
     if len(column) >= _ENOUGH_ROWS and _counts_rows(column, outcomes):
         return "a row number"
     return None
+
+
+def _too_large(name: str, column: pl.Series) -> bool:
+    """Whether "day" or "week" holds a count such as yesterday's sales, not a part of a date."""
+    limit = {"quarter": 4, "month": 12, "week": 53, "day": 366, "hour": 24}.get(
+        name.strip().lower()
+    )
+    return bool(limit and column.dtype.is_numeric() and (column > limit).any())
 
 
 def _has_fractions(column: pl.Series) -> bool:

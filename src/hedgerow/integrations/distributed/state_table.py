@@ -45,7 +45,7 @@ def to_table(job: Job) -> pa.Table:
     for name in arrays.keys() - {"pool_of"}:
         groups[_kind(job, name)][name] = arrays[name]
     groups["series"]["name"] = np.array(header.pop("series"), str)
-    owners = {"pool": np.arange(pools), "series": job.pool_of}
+    owners: Columns = {"pool": np.arange(pools), "series": job.pool_of}
     owners["ledger"] = owners["ticket"] = np.empty(0, np.int32)
     if ledger := job.ledger:
         owner, held = job.pool_of[ledger["series"]], ledger["ticket"] >= 0
@@ -74,7 +74,8 @@ def _kind(job: Job, name: str) -> str:
     if first in job.banks:
         scope = job.banks[first].layout.slots[field].scope
         return _KIND_OF_SCOPE.get(scope, scope)
-    return {"ledger": "ledger", "counted": "series", "forgotten": "pool", "oldest": "pool"}[first]
+    owners = {"counted": "series", "latest": "series", "forgotten": "pool", "oldest": "pool"}
+    return owners.get(first, first)
 
 
 def _packed(arrays: Columns, count: int) -> NDArray[Any]:
@@ -140,11 +141,13 @@ def _read(
         header = json.loads(zlib.decompress(packed))
         if header["version"] > VERSION:
             raise StateError("The state was saved by a newer hedgerow. Upgrade hedgerow.")
-        arrays, counts = {}, {}
+        arrays: Columns = {}
+        counts = {}
         for kind, blob in blobs.items():
             dtype = np.dtype([tuple(field) for field in header["records"][kind]])
             records, counts[kind] = _unpacked(blob, dtype)
-            arrays |= {name: records[name] for name in dtype.names or ()}
+            if len(records) or kind != "ledger":
+                arrays |= {name: records[name] for name in dtype.names or ()}
         places, series = np.arange(len(pools), dtype=np.int32), arrays.pop("name").tolist()
         arrays["pool_of"] = np.repeat(places, counts["series"])
         held = arrays.get("ledger/ticket", np.empty(0, bool))
@@ -162,7 +165,7 @@ def _read(
         raise
     except (ValueError, LookupError, TypeError, zlib.error) as error:
         raise StateError(f"The state table is damaged: {error!r}.") from None
-    job.ledger = {name: column.copy() for name, column in job.ledger.items() if len(column)}
+    job.ledger = {name: column.copy() for name, column in job.ledger.items()}
     return job
 
 
@@ -205,7 +208,7 @@ def _joined(jobs: list[Job]) -> Job:
         whole.pools += job.pools
         tickets += job.tickets
     whole.pool_of = np.concatenate(pool_of)
-    for name in ("counted", "forgotten", "oldest"):
+    for name in ("counted", "latest", "forgotten", "oldest"):
         setattr(whole, name, np.concatenate([getattr(job, name) for job in jobs]))
     # Only the weights are optional, and a run that did not keep them leaves them empty.
     whole.ledger = {
