@@ -180,7 +180,7 @@ class Rule(Method):
         if certificate is None:
             return None
         if setup.experts == 1:
-            return np.zeros_like(mixer.drift)
+            return np.asarray(np.zeros_like(mixer.drift))
         bounds = certificate + (0 if self.absorbs_delay else 1) * mixer.drift
         void: Flags = (mixer.late_rounds > 0) & (setup.discount < 1)
-        return np.asarray(np.where(void, np.nan, bounds))
+        return np.where(void, np.nan, bounds)
