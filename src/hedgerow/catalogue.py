@@ -10,7 +10,8 @@ from hedgerow.rules.base import Method, Recipe
 from hedgerow.stack import Auto
 
 RuleLike = Method | type[Method] | str
-CATALOGUE = {rule.__name__.lower(): rule for rule in (Auto, *RULES)}
+_NAMED: tuple[type[Method], ...] = (Auto, *RULES)
+CATALOGUE = {rule.__name__.lower(): rule for rule in _NAMED}
 DEFAULT_RULE: Method = Auto()
 
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hedgerow._arrays import Flags, Floats
+from hedgerow._arrays import Floats
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.bank import Snapshot
 from hedgerow._engine.combining import SingleRule
@@ -182,5 +182,5 @@ class Rule(Method):
         if setup.experts == 1:
             return np.asarray(np.zeros_like(mixer.drift))
         bounds = certificate + (0 if self.absorbs_delay else 1) * mixer.drift
-        void: Flags = (mixer.late_rounds > 0) & (setup.discount < 1)
-        return np.where(void, np.nan, bounds)
+        void = (mixer.late_rounds > 0) & (setup.discount < 1)
+        return np.asarray(np.where(void, np.nan, bounds))
