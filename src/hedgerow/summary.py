@@ -44,7 +44,7 @@ def some(items: Sequence[str], most: int) -> str:
 
 def figure(value: float | None) -> str:
     return (
-        "none" if value is None else f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
+        "none" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
     )
 
 
