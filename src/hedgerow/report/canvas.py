@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
@@ -18,14 +19,21 @@ from hedgerow.report.periods import Periods
 from hedgerow.report.view import View
 from hedgerow.report.words import MINUS
 
-GREEN, ORANGE, INK, GREY, PALE = "#0f9273", "#cf6a12", "#2a3038", "#8b949e", "#d5dade"
+GREEN, ORANGE, GREY, PALE = "#0f9273", "#cf6a12", "#8b949e", "#d5dade"
 PALETTE = (
     "#3f77b0", "#ee9b3a", "#4ba585", "#d0605e", "#8e76b8",
     "#e3c94f", "#7cc3dc", "#97694f", "#e79cc0", "#8a9a3b",
 )  # fmt: skip
 WIDTH, HEIGHT = 9.0, 3.2
+NOTE: Mapping[str, Any] = {"fontsize": 9, "usetex": False}
+_CALENDAR = np.array(["0001-01-01", "9999-12-31"], "datetime64[D]")
 
 Key = Sequence[tuple[Artist, str]]
+
+
+def ink() -> str:
+    """The colour of text, which shows on a dark style too."""
+    return str(rcParams["text.color"])
 
 
 def blank_figure(figure: Figure) -> Axes:
@@ -65,6 +73,7 @@ def dress(ax: Axes, title: str, *, x: str = "", y: str = "", grid: Any = "y") ->
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.spines["bottom"].set_color(GREY)
     ax.tick_params(labelsize=9, color=GREY)
+    ax.xaxis.get_offset_text().set_fontsize(9)
     ax.tick_params(axis="y", which="both", length=0)
     ax.set_axisbelow(True)
     ax.grid(False)
@@ -87,8 +96,9 @@ def titled(view: View, title: str, series: int | None) -> str:
 
 def along_time(ax: Axes, view: View, periods: Periods, title: str, y: str = "") -> None:
     dress(ax, title, x=caption(view.time_name), y=y)
-    ax.set_xlim(periods.edges[0], periods.edges[-1])
+    limits = periods.edges[[0, -1]]
     if view.dated:
+        limits = limits.clip(*date2num(_CALENDAR))  # type: ignore[no-untyped-call]
         locator = AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
@@ -96,6 +106,7 @@ def along_time(ax: Axes, view: View, periods: Periods, title: str, y: str = "") 
         whole = bool((view.times[periods.rows[:100]] % 1 == 0).all())
         ax.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5], integer=whole, min_n_ticks=1))
         ax.xaxis.set_major_formatter(plain_numbers())
+    ax.set_xlim(*limits)
 
 
 def plain_numbers() -> FuncFormatter:

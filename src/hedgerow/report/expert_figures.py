@@ -74,7 +74,7 @@ def _draw_latest_weights(ax: Axes, view: View) -> None:
     weights = [view.summary["weights"][name] or 0.0 for name in names]
     colors = [ORANGE if weight < 0 else GREEN for weight in weights]
     bars = ax.barh(range(len(names)), weights, 0.68, color=colors)
-    ax.bar_label(bars, [f"{weight:.1%}" for weight in weights], padding=4, fontsize=9)
+    ax.bar_label(bars, [f"{weight:.1%}" for weight in weights], padding=4, **canvas.NOTE)
     shown = f"; the {len(names)} largest" if len(names) < len(view.experts) else ""
     canvas.dress(ax, f"Weights now{shown}", grid="x")
     canvas.name_rows(ax, names)

@@ -8,10 +8,10 @@ from hedgerow._arrays import Ticks
 from hedgerow._specs import whole
 from hedgerow.naming import OUTPUT
 from hedgerow.report import canvas
-from hedgerow.report.canvas import GREEN, GREY, INK, ORANGE, PALETTE
+from hedgerow.report.canvas import GREEN, GREY, ORANGE, PALETTE
 from hedgerow.report.lettering import caption
 from hedgerow.report.periods import periods_of
-from hedgerow.report.standings import rank_series
+from hedgerow.report.standings import Standings, rank_series
 from hedgerow.report.view import View
 from hedgerow.report.words import percent
 from hedgerow.summary import counted
@@ -23,7 +23,7 @@ _BINS = 10
 def draw_forecast(ax: Axes, view: View, series: int | None = None, last: int | None = None) -> None:
     """Values of different series share no scale, so a panel shows a typical one unless told."""
     if series is None and view.is_panel and view.kind in ("values", "wealth"):
-        series = typical_series(view)
+        series = typical_series(view, rank_series(view))
     rows = view.rows_of(series)
     if last is not None:
         rows = rows[view.times[rows] >= _start_of_last(view, rows, whole("last", last, least=1))]
@@ -35,9 +35,9 @@ def draw_forecast(ax: Axes, view: View, series: int | None = None, last: int | N
         canvas.entitle(ax, f"{title}; the last {counted(last, 'time')}")
 
 
-def typical_series(view: View) -> int:
+def typical_series(view: View, standings: Standings) -> int:
     """The middle one of the series' ranking, or without scores the longest."""
-    if ranked := rank_series(view).ranked:
+    if ranked := standings.ranked:
         return ranked[len(ranked) // 2].index
     return int(np.bincount(view.series_of_row[view.order], minlength=1).argmax())
 
@@ -55,7 +55,7 @@ def _draw_values(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
     thin = 1.0 if len(periods.centres) > 250 else 1.4
     outcomes, key = periods.mean(view.outcomes), []
     if not np.isnan(outcomes).all():
-        key.append((canvas.curve(ax, periods, outcomes, INK, thin - 0.2), "outcome"))
+        key.append((canvas.curve(ax, periods, outcomes, canvas.ink(), thin - 0.2), "outcome"))
     key.append((canvas.curve(ax, periods, periods.mean(forecast), GREEN, thin + 0.2), label))
     for index, band in enumerate(view.bands):
         ends = periods.mean(band.low), periods.mean(band.high)
@@ -127,7 +127,7 @@ def _draw_votes(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
     right = ax.barh(places, total - wrong, 0.6, color=GREEN)
     missed = ax.barh(places, wrong, 0.6, left=total - wrong, color=ORANGE)
     notes = [f"{n:,} of {m:,} wrong ({percent(n / m)})" for n, m in zip(wrong, total, strict=True)]
-    ax.bar_label(missed, notes, padding=5, fontsize=9)
+    ax.bar_label(missed, notes, padding=5, **canvas.NOTE)
     canvas.dress(ax, canvas.titled(view, "Votes, by outcome", series), x="rows", grid="x")
     canvas.name_rows(ax, [view.labels[code] for code in seen.tolist()])
     ax.set_xlim(0, 1.45 * total.max())

@@ -126,9 +126,9 @@ def _time_axis(ticks: Ticks, clock: str | None, columns: Sequence[str]) -> dict[
         return {"times": ticks + 1.0, "time_name": columns[0]}
     times = ticks.astype(np.float64)
     if clock == "decimal":
-        from hedgerow.tables.times import _flip_negatives
+        from hedgerow.tables.times import decimal_times
 
-        times = _flip_negatives(ticks).view(np.float64)
+        times = decimal_times(ticks)
     name = " + ".join(columns) + (" (UTC)" if clock == "zoned" else "")
     return {"times": times, "time_name": name, "dated": clock in ("local", "zoned")}
 

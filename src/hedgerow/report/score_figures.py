@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from hedgerow._arrays import Floats, Ticks
 from hedgerow.errors import HedgerowError
 from hedgerow.report import canvas
-from hedgerow.report.canvas import GREEN, GREY, INK, ORANGE
+from hedgerow.report.canvas import GREEN, GREY, ORANGE
 from hedgerow.report.lettering import caption
 from hedgerow.report.periods import Periods, periods_of
 from hedgerow.report.standings import Entry, Standings, rank_experts, rank_series
@@ -38,7 +38,8 @@ def draw_ranking(ax: Axes, view: View, series: int | None = None) -> None:
         + (f" on {percent(entry.rows / scored)} of {view.row_noun}s" if partly else "")
         for entry, partly in zip(entries, part_time, strict=True)
     ]
-    colors = [ORANGE if e.excess < 0 else INK if e.role == "benchmark" else GREY for e in entries]
+    behind = {"benchmark": canvas.ink()}
+    colors = [ORANGE if entry.excess < 0 else behind.get(entry.role, GREY) for entry in entries]
     _draw_bars(ax, standings, entries, notes, colors, part_time)
     title = f"Loss beyond hedgerow's on the same {view.row_noun}s; lower is better"
     canvas.dress(ax, canvas.titled(view, title, series), grid="x")
@@ -90,14 +91,14 @@ def _draw_bars(
             (5, 0),
             textcoords="offset points",
             va="center",
-            fontsize=9,
+            **canvas.NOTE,
         )
         if entry.role == "combination":
             for text in (note, labels[line]):
                 text.set(color=GREEN, fontweight="bold")
     for line in lines[skipped > 0] - 1:
         labels[line].set_color(GREY)
-    ax.axvline(0, color=INK, linewidth=0.8)
+    ax.axvline(0, color=canvas.ink(), linewidth=0.8)
     low, high = min(lengths.min(), 0), max(lengths.max(), 0)
     span = high - low or 1.0
     ax.set_xlim(low - 0.02 * span, high + (0.35 if any(faint) else 0.25) * span)
@@ -125,7 +126,7 @@ def draw_regret(ax: Axes, view: View, series: int | None = None) -> None:
     # Late outcomes are learned out of order, so the last row in time need not hold the total.
     paths[:, -1] = np.where(np.isnan(final[drawn]), paths[:, -1], final[drawn])
     worst = int(np.nan_to_num(paths[:, -1], nan=-np.inf).argmax())
-    label = "regret" if len(drawn) == 1 else f"worst: {caption(view.series_name(drawn[worst]))}"
+    label = "regret" if len(drawn) == 1 else f"highest: {caption(view.series_name(drawn[worst]))}"
     key = [(canvas.curve(ax, periods, paths[worst], GREEN if len(drawn) == 1 else ORANGE), label)]
     if len(drawn) > 2:
         low, middle, high = np.nanquantile(paths, [0.1, 0.5, 0.9], axis=0)
@@ -141,7 +142,7 @@ def draw_regret(ax: Axes, view: View, series: int | None = None) -> None:
     elif bound > _TOWERING * np.nanmax(np.abs(paths)) > 0:
         title += f"; the bound, {number(bound)}, is far above"
     else:
-        line = ax.axhline(bound, color=INK, linestyle="--", linewidth=1.2)
+        line = ax.axhline(bound, color=canvas.ink(), linestyle="--", linewidth=1.2)
         key.append((line, f"final bound, {number(bound)}"))
     title = canvas.titled(view, title, series)
     canvas.along_time(ax, view, periods, title, "regret")

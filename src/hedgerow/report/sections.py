@@ -34,7 +34,7 @@ def sections_of(view: View, verdict: Verdict) -> list[Section]:
     scored = verdict.best is not None
     sections = [
         _ranking(view) if scored else None,
-        _forecast(view),
+        _forecast(view, verdict),
         _weights(view),
         _regret(view) if view.summary["regret"] is not None else None,
         _awake(view),
@@ -52,7 +52,7 @@ def _ranking(view: View) -> Section:
     return Section("ranking", "Ranking", guide, [draw_ranking])
 
 
-def _forecast(view: View) -> Section:
+def _forecast(view: View, verdict: Verdict) -> Section:
     heading, guide = {
         "values": ("Forecast and outcome", "Each forecast was made before its outcome was known."),
         "probabilities": (
@@ -66,7 +66,7 @@ def _forecast(view: View) -> Section:
     }[view.kind]
     if view.kind != "values":
         return Section("forecast", heading, guide, [draw_forecast])
-    series = typical_series(view) if view.is_panel else None
+    series = typical_series(view, verdict.series) if verdict.series else None
     drawings: list[Drawing] = [partial(draw_forecast, series=series)]
     if view.is_panel:
         guide += " This is a typical series."

@@ -23,7 +23,7 @@ _ENOUGH_ROWS = 20
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry:
     name: str
     role: Role
@@ -97,5 +97,5 @@ def _rank(
     columns = rows.astype(int).tolist(), loss.tolist(), reference.tolist(), excess.tolist()
     entries = list(map(Entry, names, roles, range(len(names)), *columns))
     order = np.argsort(excess, kind="stable")
-    ranked, unranked = order[enough[order]], order[~enough[order]]
+    ranked, unranked = order[enough[order]].tolist(), order[~enough[order]].tolist()
     return Standings([entries[i] for i in ranked], [entries[i] for i in unranked], relative)

@@ -189,9 +189,9 @@ def _regret(view: View) -> str:
     regret, bound, rule = (view.summary[key] for key in ("regret", "bound", "rule_name"))
     if regret is None:
         return ""
-    where = " in the worst series" if view.is_panel else ""
+    what = "The highest regret of any series" if view.is_panel else "Regret"
     since = " since the job began" if view.resumed else ""
-    found = f"Regret{where}, the total loss beyond the best expert's{since}, is {number(regret)}."
+    found = f"{what}, the total loss beyond the best expert's{since}, is {number(regret)}."
     if bound is None:
         return f"{found} There is no bound: nothing is proven for {rule} with these settings."
     return f"{found} {rule} guarantees that it is at most {number(bound)}."
