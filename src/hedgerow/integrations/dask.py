@@ -12,7 +12,7 @@ from hedgerow.integrations._extras import extra
 
 with extra("dask"):
     import dask.dataframe as dd
-    import fsspec
+    import fsspec  # type: ignore[import-untyped]
     import pandas as pd
     import pyarrow as pa
 
@@ -42,7 +42,7 @@ class Dask:
         return isinstance(table, dd.DataFrame)
 
     def empty(self, table: Any) -> Any:
-        return dd.utils.make_meta(table)
+        return table._meta
 
     def apply(self, plan: Plan, output: Output, table: Any, state: Any) -> Any:
         count = max(table.npartitions, 0 if state is None else state.npartitions)
@@ -54,8 +54,8 @@ class Dask:
 
         saved = None if state is None else shuffled(state, _route_state)
         meta = _attach(output, self.empty(table), output.schema.empty_table())
-        return dd.map_partitions(
-            _run, shuffled(table, _route_rows), saved, plan, output,
+        return shuffled(table, _route_rows).map_partitions(
+            _run, saved, plan, output,
             meta=meta, enforce_metadata=False, align_dataframes=False, clear_divisions=True,
         )  # fmt: skip
 
@@ -78,7 +78,7 @@ class Dask:
         files, target = fsspec.url_to_fs(path)
         if files.exists(target):
             raise occupied(path)
-        # Half a state would restart the missing pools in silence, so it gets its name only when whole.
+        # Half a state would restart the missing pools in silence, so it is named only when whole.
         draft = f"{target}.{uuid.uuid4().hex}.partial"
         try:
             state.to_parquet(draft, filesystem=files, write_index=False)

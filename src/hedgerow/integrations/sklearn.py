@@ -40,15 +40,13 @@ class _Combination(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        # The checks' features are arbitrary numbers, and no mix of those forecasts the target.
-        (tags.regressor_tags or tags.classifier_tags).poor_score = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "combiner_")
 
     def _forget(self) -> None:
-        vars(self).pop("combiner_", None)
+        self.__dict__.pop("combiner_", None)
 
     def _learn(self, forecasts: Floats, outcomes: NDArray[Any], **shape: Any) -> Floats:
         settings = self.get_params(deep=False) | shape
@@ -74,6 +72,12 @@ class Regressor(RegressorMixin, _Combination):  # type: ignore[misc]
         weights_: who holds the weight after the last row learned.
         combiner_: the `hedgerow.Combiner` that holds all that was learned.
     """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # The checks' features are arbitrary numbers, and no mix of those forecasts the target.
+        tags.regressor_tags.poor_score = True
+        return tags
 
     def fit(self, X: Any, y: Any) -> Self:
         """Start afresh, and learn from the rows in order."""
@@ -112,6 +116,7 @@ class Classifier(ClassifierMixin, _Combination):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
         # The tag would promise many classes on any number of columns.
         tags.classifier_tags.multi_class = False
         return tags
@@ -142,7 +147,7 @@ class Classifier(ClassifierMixin, _Combination):  # type: ignore[misc]
         if (unknown := ~np.isin(y, self.classes_)).any():
             raise HedgerowError(
                 f"Row {unknown.argmax() + 1} of y: {y[unknown].tolist()[0]!r} is not one of the "
-                f"classes {listing(self.classes_.tolist())}. Give them all to the first partial_fit."
+                f"classes {listing(self.classes_.tolist())}. Name all to the first partial_fit."
             )
         codes, count = np.searchsorted(self.classes_, y), len(self.classes_)
         names = getattr(self, "feature_names_in_", None) if count == 2 else None

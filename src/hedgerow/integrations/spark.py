@@ -11,7 +11,7 @@ with extra("spark"):
     import pyarrow as pa
     from pyspark.errors import AnalysisException
     from pyspark.sql import DataFrame, functions, types
-    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+    from pyspark.sql.pandas.types import from_arrow_schema
 
 from hedgerow.integrations.distributed.partition import Output, run_partition
 from hedgerow.integrations.distributed.plan import Plan
@@ -28,7 +28,7 @@ class Spark:
         return isinstance(table, DataFrame)
 
     def empty(self, table: DataFrame) -> pa.Table:
-        return to_arrow_schema(table.schema, timezone="UTC").empty_table()
+        return table.limit(0).toArrow()
 
     def apply(
         self, plan: Plan, output: Output, table: DataFrame, state: DataFrame | None
@@ -68,8 +68,8 @@ class Spark:
     def read(self, path: str, beside: DataFrame) -> DataFrame:
         try:
             return beside.sparkSession.read.parquet(path)
-        except AnalysisException as error:
-            raise StateError(f"Cannot read the state {path}: {error}") from None
+        except Exception as error:  # a file that is not Parquet fails with an untranslated one
+            raise StateError(f"Cannot read the state {path} as a folder of Parquet.") from error
 
     def write(self, state: DataFrame, path: str) -> None:
         try:

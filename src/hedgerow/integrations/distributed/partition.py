@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from hedgerow.combination import result_of
 from hedgerow.errors import HedgerowError
-from hedgerow.integrations.distributed.plan import Plan
+from hedgerow.integrations.distributed.plan import Plan, as_resumed
 from hedgerow.integrations.distributed.state_table import from_table, state_schema, to_table
 from hedgerow.job.advance import advance
 from hedgerow.naming import OUTPUT
@@ -61,15 +61,16 @@ def state(plan: Plan) -> Output:
 
 def run_partition(plan: Plan, output: Output, rows: Any, saved: pa.Table | None) -> pa.Table:
     """`output` for whole pools, given all their `rows` in any order, and their saved state."""
-    resumed = saved is not None and len(saved) > 0
-    if not len(rows) and not (resumed and output.make is _state):
+    has_state = saved is not None and len(saved) > 0
+    if not len(rows) and not (has_state and output.make is _state):
         return output.schema.empty_table()
-    job = from_table(saved, plan.job) if resumed else plan.job.copy()
+    job = from_table(saved, plan.job) if has_state else plan.job.copy()
     if not len(rows):
         return to_table(job)
     frame = Frame(rows)
     with naming_rows(plan, frame):
-        job, batch = batch_from_table(frame, None, job, {}, time_format=plan.time_format)
+        with as_resumed(job) if plan.resumed else nullcontext():
+            job, batch = batch_from_table(frame, None, job, {}, time_format=plan.time_format)
         _confirm(plan, frame, job.time_format)
         job.time_format = plan.job.time_format
         # Not `combine`, which tells the two autumn hours of a local clock apart by their order.

@@ -1,23 +1,27 @@
 """What the driver decides, from a table's schema alone, so that all partitions agree."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
+from uuid import uuid4
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from hedgerow.errors import HedgerowError, listing
+from hedgerow.errors import HedgerowError
 from hedgerow.inputs import expert_names
 from hedgerow.job.job import Job, band_quantiles
 from hedgerow.job.opening import open_job
 from hedgerow.job.settings import Settings
 from hedgerow.naming import OUTPUT, band_name
 from hedgerow.tables.batches import batch_from_table
-from hedgerow.tables.combining import Request
 from hedgerow.tables.experts import parse_column
 from hedgerow.tables.frames import Frame
+from hedgerow.tables.hub import is_hub
 from hedgerow.tables.long import long_columns
+from hedgerow.tables.request import Request
 from hedgerow.tables.roles import columns_in, find_roles
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
@@ -39,6 +43,12 @@ class Plan:
     left_out: Mapping[str, str]
     guessed: tuple[str, ...]
     """The columns that were taken or left out on their name and type alone."""
+    resumed: bool
+    token: str = field(default_factory=lambda: uuid4().hex)
+
+    def __dask_tokenize__(self) -> str:
+        """Dask names tasks after their arguments, and cannot hash a user's rule or loss."""
+        return self.token
 
     def forecast_schema(self) -> pa.Schema:
         """The columns that `Result.table` adds."""
@@ -51,10 +61,22 @@ class Plan:
         return pa.schema((name, pa.float64()) for name in names)
 
 
+@contextmanager
+def as_resumed(job: Job) -> Iterator[None]:
+    """Read a table as for a job that has had rows, although this share of it may hold none.
+
+    Such a job keeps its settings, and takes tables that lack the outcome or Nixtla's cutoff.
+    """
+    clock, ledger = job.clock, job.ledger
+    job.clock, job.ledger = clock or "integer", ledger or {"time": np.empty(0, np.int64)}
+    yield
+    job.clock, job.ledger = clock, job.ledger if ledger else {}
+
+
 def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: str) -> Plan:
     """Plan a run on tables with the columns of `empty`. `kind` names the engine, for messages."""
-    schema, saved = pl.Schema({name: empty[name].dtype for name in empty.names}), request.saved
-    _refuse_other_layouts(schema, request, kind)
+    saved = request.saved
+    _refuse_other_layouts(empty, request, kind)
     named = None if request.experts is None else expert_names(request.experts)
     earlier = [*saved.ignored, *saved.experts] if saved else []
     spoken_for = [*(named or ()), *(saved.ignored if saved else ())]
@@ -66,6 +88,9 @@ def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: 
         labels = saved.labels if saved else _labels(empty, settings, classes, kind)
     elif classes:
         given["classes"] = classes
+    taken = {*map(empty.find, columns_in(vars(settings))), *earlier}
+    if long := long_columns(empty, (), {*filter(None, taken), *(named or ())}):
+        raise HedgerowError(f"On {kind}, each expert needs a column: pivot on {long[0]!r} first.")
     _check_grouping(settings, kind)
     given["pool"] = settings.pool or settings.series
     probe = _probe(empty, settings, labels, None if named else saved.experts if saved else [])
@@ -75,7 +100,6 @@ def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: 
     )
     settings, job.time_format = job.settings, time_format
     roles = (*settings.pool, *settings.series, settings.issued or "", *settings.time)
-    taken = {*map(empty.find, columns_in(vars(settings))), *earlier}
     return Plan(
         job=job,
         keys=tuple(empty.require(name, "pool") for name in settings.pool),
@@ -83,19 +107,18 @@ def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: 
         time_format=request.time_format,
         options={**options, "threads": options["threads"] or 1},
         left_out=batch.left_out,
+        resumed=saved is not None,
         guessed=() if named else tuple(name for name in probe.columns if name not in taken),
     )
 
 
-def _refuse_other_layouts(schema: pl.Schema, request: Request, kind: str) -> None:
+def _refuse_other_layouts(empty: Frame, request: Request, kind: str) -> None:
     if request.outcomes is not None or request.truth is not None:
         raise HedgerowError(f"On {kind}, the outcomes must be a column: join them to the table.")
     if request.awake is not None:
         raise HedgerowError(f"{kind} rows have no order for awake to follow. Leave cells empty.")
-    if request.experts is None and (long := long_columns(pl.DataFrame(schema=schema))):
-        raise HedgerowError(
-            f"On {kind}, each expert needs a column of its own: pivot on {listing(long)} first."
-        )
+    if is_hub(empty.names):
+        raise HedgerowError(f"Hub tables are not combined on {kind}. Pass a local dataframe.")
 
 
 def _check_grouping(settings: Settings, kind: str) -> None:

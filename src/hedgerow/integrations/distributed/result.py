@@ -14,12 +14,12 @@ from hedgerow._atomic import PathLike
 from hedgerow.errors import HedgerowError, StateError, listing
 from hedgerow.integrations.distributed import partition
 from hedgerow.integrations.distributed.partition import Output
-from hedgerow.integrations.distributed.plan import Plan, make_plan
+from hedgerow.integrations.distributed.plan import Plan, as_resumed, make_plan
 from hedgerow.integrations.distributed.state_table import BLOBS, blank_job
 from hedgerow.job.job import Job
 from hedgerow.job.settings import Settings
-from hedgerow.tables.combining import Request
 from hedgerow.tables.frames import Frame
+from hedgerow.tables.request import Request
 
 
 class Engine(Protocol):
@@ -111,13 +111,13 @@ def combine_lazily(
 ) -> LazyResult:
     """Plan a run. No row is read, except one header of a state table."""
     if not engine.owns(table):
-        raise HedgerowError(f"Cannot read a {type(table).__name__} as a table.")
-    saved, state = None, None
-    if resume is not None:
-        saved, state = _resumed(engine, resume, table, request.given.get("loss"))
-    plan = make_plan(
-        Frame(engine.empty(table)), replace(request, saved=saved), options, engine.name
-    )
+        raise HedgerowError(f"Pass a plain {engine.name} dataframe, not a {type(table)}.")
+    empty = Frame(engine.empty(table))
+    if resume is None:
+        return LazyResult(engine, make_plan(empty, request, options, engine.name), table, None)
+    saved, state = _resumed(engine, resume, table, request.given.get("loss"))
+    with as_resumed(saved):
+        plan = make_plan(empty, replace(request, saved=saved), options, engine.name)
     return LazyResult(engine, plan, table, state)
 
 
