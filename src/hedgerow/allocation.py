@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hedgerow._arrays import Floats
+from hedgerow._arrays import Floats, has_nan
 from hedgerow._engine.bank import Bank
 from hedgerow._engine.faults import Fault
 from hedgerow._engine.loop import ISSUE
@@ -93,7 +93,7 @@ def allocate(
     except Fault as fault:
         values = source.take(slice(fault.row, fault.row + 1))[0]
         raise refusal(fault.kind, f"Row {fault.row + 1}", values, names, played, setup) from None
-    if np.isnan(loss.min()):
+    if has_nan(loss):
         rows = slice(None) if order is None else order
         regret[rows] = carried_forward(regret[rows])
         if trace is not None:

@@ -141,7 +141,7 @@ def _saved_job(resume: PathLike | Result | Combiner, loss: str | BaseLoss | None
 def result_of(run: Passage, **table: Any) -> Result:
     count = run.batch.source.rows
     return Result(
-        experts=run.job.experts,
+        experts=list(run.job.experts),
         weights=run.outputs.get("weights"),
         regret=run.regret[:count],
         trace=None if run.trace is None else run.trace[:count],

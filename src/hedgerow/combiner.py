@@ -208,7 +208,7 @@ class Combiner:
         if forecasts is None and not job.experts:
             return np.empty(0)
         if forecasts is None:
-            width = job.widths()["forecast"]
+            width = job.settings.widths["forecast"]
             forecasts = [job.labels[:1] or [1 / width] * width] * len(job.experts)
         return self._rehearse(forecasts, series, None)[1].copy()
 
@@ -275,7 +275,7 @@ class Combiner:
         """A row as (components, experts), any new experts, and the labels with any new one."""
         job, labels = self._live.job, list(self._live.job.labels)
         cells, newcomers = by_expert(forecasts, job.experts, "the forecasts")
-        names, width = job.experts + newcomers, job.widths()["forecast"]
+        names, width = job.experts + newcomers, job.settings.widths["forecast"]
         if not names or cells.ndim > 2 or cells.size != len(names) * width:
             raise HedgerowError(
                 f"Expected {width} value(s) from each of one or more experts, not the shape "

@@ -56,12 +56,14 @@ class Bank:
             new[tuple(map(slice, old.shape))] = old
         return new
 
-    def copy(self) -> "Bank":
+    def copy(self, *, share_tickets: bool = False) -> "Bank":
+        """A bank that can move on alone; if it shares the tickets, it may only settle them."""
         twin = Bank(self.layout, self.positions)
-        twin.pool_of = self.pool_of
+        twin.pool_of, twin.memory = self.pool_of, dict(self.memory)
         for scope, memory in self.memory.items():
-            twin.memory[scope] = aligned(memory.shape)
-            twin.memory[scope][...] = memory
+            if memory.size and not (share_tickets and scope == "ticket"):
+                twin.memory[scope] = aligned(memory.shape)
+                twin.memory[scope][...] = memory
         return twin
 
     def counts(self) -> dict[str, int]:

@@ -19,6 +19,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 from hedgerow._engine.records import is_builtin
+from hedgerow._engine.steps import KernelCompiler
 
 _lock = threading.RLock()
 _log = logging.getLogger("hedgerow")
@@ -93,7 +94,8 @@ def compile_kernel(
     digest = hashlib.sha256(variant.encode() + b"".join(map(_source, sorted(modules))))
     copy = FunctionType(function.__code__, function.__globals__ | (names or {}))
     copy.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:20]}"
-    kernel = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(copy)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    kernel = numba.njit(pipeline_class=KernelCompiler, **options)(copy)
     # A user's steps may depend on anything, so they are compiled afresh in each process.
     if all(map(is_builtin, records)):
         with suppress(RuntimeError):  # no folder is writable

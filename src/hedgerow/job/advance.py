@@ -1,10 +1,8 @@
 """Move a job on by one batch of rows."""
 
-import math
-
 import numpy as np
 
-from hedgerow._arrays import Codes, Flags
+from hedgerow._arrays import Codes, Flags, has_nan
 from hedgerow._engine.schedule import Schedule
 from hedgerow.job.batch import Batch
 from hedgerow.job.hindsight import choose_issues
@@ -25,13 +23,13 @@ def advance(
     settings, count = job.settings, batch.source.rows
     series = job.enrol(batch.series_names, batch.pool_names)
     plain = job.clock == "count" and len(job.series) == 1 and not job.ledger
-    if not (plain and settings.settles_at_once and not math.isnan(batch.outcomes.min())):
+    if not (plain and settings.settles_at_once and not has_nan(batch.outcomes)):
         return _advance_in_order(job, batch, series, keep_weights, reissue, threads)
     # One series whose rows all settle at once needs no schedule, and leaves nothing to remember.
     run = start_passage(job, batch, {"outcome": batch.outcomes}, keep_weights, np.empty(count))
     run_banks(run, Schedule.immediate(count, job.tickets), None)
     job.counted[0] += count
-    if math.isnan(run.regret.min()):
+    if has_nan(run.regret):
         if run.trace is not None:
             run.trace[np.isnan(run.regret)] = np.nan
         run.regret = carried_forward(run.regret)
@@ -83,7 +81,7 @@ def _fill_in(run: Passage, matching: Matching, issued: Flags) -> None:
         output[matching.repeats[~earlier]] = output[matching.originals[~earlier]]
         if name in ledger:
             output[matching.repeats[earlier]] = ledger[name][matching.originals[earlier] - count]
-    if np.isnan(run.regret).any():
+    if has_nan(run.regret):
         series = run.rows["series"][order]
         starts = np.searchsorted(series, np.arange(len(run.job.series)))[series]
         run.regret[order] = carried_forward(run.regret[order], starts)

@@ -1,6 +1,7 @@
 """Forecasts and outcomes that come as arrays."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from hedgerow._arrays import Floats
 from hedgerow._engine.source import Source
 from hedgerow.errors import HedgerowError, StateError
-from hedgerow.inputs import array_experts, as_array, as_numbers, check_size
+from hedgerow.inputs import array_experts, as_array, as_numbers, check_size, expert_names
 from hedgerow.job.batch import Batch
 from hedgerow.job.job import Job
 from hedgerow.job.opening import code_outcomes, open_job
@@ -37,7 +38,12 @@ def batch_from_arrays(
         raise HedgerowError("Only a dataframe has columns to name; these forecasts are an array.")
     if outcomes is None and saved is None:
         raise HedgerowError("An array of forecasts needs an array of outcomes: combine(x, y).")
-    job = open_job(saved, given if saved else _shaped(given, values.shape[2:]))
+    if saved is None:
+        given = _shaped(given, values.shape[2:])
+    if saved is None and experts is None and prior is None:
+        job = _blank_job(values.shape[1], *given.items()).copy()
+    else:
+        job = open_job(saved, given)
     if len(job.series) > 1:
         raise StateError("The state has several series, so it needs a table that names them.")
     if experts is None and job.experts:
@@ -53,12 +59,22 @@ def batch_from_arrays(
     if job.settings.loss.on_votes:
         values = code_votes(values, job.labels, lambda at: f"Row {at[0] + 1}, column {at[1] + 1}")
     values = as_numbers(values, "the forecasts")
-    job.admit(names, prior)
+    if names is not job.experts or prior is not None or job.labels:
+        job.admit(names, prior)
     source = stacked_source(
         job, values[:, None] if values.ndim == 2 else values.swapaxes(1, 2), names
     )
     named = {"series_names": job.series, "pool_names": job.pools} if job.series else {}
     return job, Batch(source=source, outcomes=coded, **named)  # type: ignore[arg-type]
+
+
+@lru_cache(16)
+def _blank_job(experts: int, *given: tuple[str, Any]) -> Job:
+    """A job to copy, which is quicker than making one: that shows on a hundred rows."""
+    job = open_job(None, dict(given))
+    job.admit(expert_names(experts))
+    job.enrol([""], [""])
+    return job
 
 
 def _shaped(given: Mapping[str, Any], components: tuple[int, ...]) -> Mapping[str, Any]:
@@ -85,7 +101,7 @@ def outcome_array(job: Job, outcomes: Any, count: int) -> Floats:
 
 def stacked_source(job: Job, values: NDArray[Any], names: Sequence[str]) -> Source:
     """An array (rows, components, `names`) as a source over all the job's experts."""
-    if values.shape[1] != (width := job.widths()["forecast"]):
+    if values.shape[1] != (width := job.settings.widths["forecast"]):
         raise HedgerowError(f"Each expert must give {width} value(s) a row, not {values.shape[1]}.")
     if list(names) == job.experts:
         return Source(values)

@@ -1,6 +1,5 @@
 """A job: its experts and series, the banks of what it has learned, and its ledger of rows."""
 
-import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -104,13 +103,6 @@ class Job:
             layouts["intervals"] = interval_layout(settings.level, setup, settings.rule.pooled)
         return layouts
 
-    def widths(self) -> dict[str, int]:
-        """How many numbers each bank gives for a row."""
-        settings = self.settings
-        widths = {"bands": 2 * len(settings.bands), "intervals": 2 * len(settings.level)}
-        components = len(settings.quantiles) or len(settings.classes) or 1
-        return {"forecast": components} | {name: size for name, size in widths.items() if size}
-
     @property
     def tickets(self) -> int:
         return len(self.banks["forecast"].memory["ticket"])
@@ -120,7 +112,8 @@ class Job:
 
     def copy(self) -> "Job":
         """A job that can move on alone. What it shares is replaced, never changed."""
-        twin = copy.copy(self)
+        twin = object.__new__(Job)
+        vars(twin).update(vars(self))
         twin.banks = {name: bank.copy() for name, bank in self.banks.items()}
         twin.waiting = {series: dict(keys) for series, keys in self.waiting.items()}
         twin.counted, twin.labels = self.counted.copy(), list(self.labels)
@@ -159,8 +152,7 @@ class Job:
         Series are kept sorted by pool and name, so that the order in which pooled sums are added
         up depends neither on the order of rows nor on when a series joined.
         """
-        if not self.series and len(names) == 1:
-            self._renumber(list(names), list(pools), _ONE, _NONE)
+        if len(names) == 1 and names == self.series and pools == self.pools:
             return _ONE
         old = _keys(self.series, [self.pools[pool] for pool in self.pool_of.tolist()])
         given = _keys(names, pools)

@@ -63,7 +63,7 @@ class LiveJob:
         """Wire up the banks, and learn the outcomes that a table's delay was still holding back."""
         if self.connected or not self.job.experts:
             return
-        self.values = np.empty((self.job.widths()["forecast"], len(self.job.experts)))
+        self.values = np.empty((self.job.settings.widths["forecast"], len(self.job.experts)))
         self.row, self.buffer = self.values[0], self.values.data.cast("B")
         self._wire()
         self.connected = True
@@ -80,7 +80,7 @@ class LiveJob:
                 ledger["ticket"][entry] = -1
 
     def _wire(self) -> None:
-        widths, banks = self.job.widths(), self.job.banks
+        widths, banks = self.job.settings.widths, self.job.banks
         self.desk, self.others = Desk(banks["forecast"], self.values, widths["forecast"]), []
         if "bands" in banks:  # single rounds bring no interval ends
             absent = np.full((widths["bands"], self.values.shape[1]), np.nan)

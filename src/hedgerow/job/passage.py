@@ -76,7 +76,7 @@ class Passage:
 def start_passage(
     job: Job, batch: Batch, rows: Columns, keep_weights: bool, regret: Floats
 ) -> Passage:
-    count, rule, widths = batch.source.rows, job.settings.rule, job.widths()
+    count, rule, widths = batch.source.rows, job.settings.rule, job.settings.widths
     outputs = {name: np.empty((count, width)) for name, width in widths.items()}
     if keep_weights:
         outputs["weights"] = np.empty((count, len(job.experts)))

@@ -36,7 +36,7 @@ def run_in_order(
     if shared or settings.issued or settings.known:
         published = [ranks(rows["known"])[1]] if settings.known else []
         settles = sort_by(settles, unit, timing.due, *published)
-    busy = len(issues) * len(job.experts) * job.widths()["forecast"] >= _WORTH_THREADS
+    busy = len(issues) * len(job.experts) * job.settings.widths["forecast"] >= _WORTH_THREADS
     tasks = threads or (available_threads() if busy else 1)
     at_once = settings.settles_at_once and not pooled
     if at_once and issues is settles and len(issues):
@@ -58,7 +58,7 @@ def run_in_order(
     if ready[waiting].any():
         # The job learns these when they fall due; the result counts them now.
         left = settles[rows["ticket"][settles] >= 0]
-        run.final = job.banks["forecast"].copy()
+        run.final = job.banks["forecast"].copy(share_tickets=True)
         settling = Schedule.of(SETTLE, left, rows["ticket"][left])
         _run_bank(run, "forecast", run.final, settling, timing.position)
     if timing.position is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
 
@@ -43,6 +43,13 @@ class Settings:
     """`known`, when it is a duration rather than a column."""
     hub: str | None = None
     """A hub's output type. A hub's round never learns from a time that it forecasts."""
+
+    @cached_property
+    def widths(self) -> dict[str, int]:
+        """How many numbers each of the job's banks gives for a row."""
+        widths = {"bands": 2 * len(self.bands), "intervals": 2 * len(self.level)}
+        components = len(self.quantiles) or len(self.classes) or 1
+        return {"forecast": components} | {name: size for name, size in widths.items() if size}
 
     @property
     def settles_at_once(self) -> bool:
