@@ -121,11 +121,11 @@ class Totals:
 
     @property
     def best_expert(self) -> int | None:
-        """Of the experts that answered regularly, the one that did best against the combination."""
-        rows = self.expert_rows.sum(axis=0)
-        lead = self.by_expert(self.experts - self.alongside)
-        regular = (rows >= _REGULAR * rows.max()) & ~np.isnan(lead)
-        return int(np.where(regular, lead, np.inf).argmin()) if regular.any() else None
+        """The one that gained most on the combination, among the busiest if any answered half."""
+        rows, excess = self.expert_rows.sum(axis=0), (self.experts - self.alongside).sum(axis=0)
+        needed = _REGULAR * rows.max() if 2 * rows.max() >= self.rows.sum() else 0
+        competes = (rows > 0) & (rows >= needed) & ~np.isnan(excess)
+        return int(np.where(competes, excess, np.inf).argmin()) if competes.any() else None
 
 
 def add_up(

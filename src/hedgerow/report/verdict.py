@@ -70,13 +70,10 @@ def _subject(view: View) -> str:
 
 
 def _best_expert(view: View, ranking: Standings) -> Entry | None:
-    """The best regular expert, as in the printed summary; if there are none, the first ranked."""
-    experts = [entry for entry in ranking.ranked + ranking.unranked if entry.role == "expert"]
-    regular = view.totals.best_expert
-    if regular is None:
-        return None
-    best = next(entry for entry in experts if entry.index == regular)
-    return best if 2 * best.rows >= view.totals.rows.sum() else experts[0]
+    """The expert that the printed summary calls the best."""
+    experts = (entry for entry in ranking.ranked + ranking.unranked if entry.role == "expert")
+    best = view.totals.best_expert
+    return next((entry for entry in experts if entry.index == best), None)
 
 
 def _outcome(view: View, ranking: Standings, best: Entry) -> tuple[Tone, str]:
