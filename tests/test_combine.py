@@ -356,3 +356,53 @@ def test_a_table_of_losses_is_played_in_order_of_time(delay):
     assert_array_equal(run.weights, expected.weights[order])
     assert_array_equal(run.regret, expected.regret[order])
     assert run.table.columns == ["time", *EXPERTS, "hedgerow-loss", "hedgerow-regret"]
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+def test_a_column_passed_as_the_outcomes_is_not_also_an_expert(kind, data):
+    values, outcomes = data
+    table = kind({"load": outcomes, "a": values[:, 0], "b": values[:, 1]})
+    expected = hr.combine(table, "load").forecast
+    assert_array_equal(hr.combine(table, table["load"]).forecast, expected)
+    assert_array_equal(hr.combine(table, outcomes).forecast, expected)
+    assert_array_equal(hr.combine(table[:3], table["load"][:3]).forecast, expected[:3])
+
+
+def test_outcomes_indexed_in_another_order_are_refused(data):
+    table, outcomes = pd.DataFrame(data[0]), pd.Series(data[1])
+    with pytest.raises(hr.HedgerowError, match="index in another order"):
+        hr.combine(table[::-1], outcomes)
+    assert_array_equal(hr.combine(table, outcomes).forecast, hr.combine(*data).forecast)
+
+
+def test_an_outcome_column_may_have_a_number_as_its_name(data):
+    table = pd.DataFrame(np.column_stack(data))
+    assert_array_equal(hr.combine(table, 5).forecast, hr.combine(*data).forecast)
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+def test_editing_the_table_afterwards_leaves_the_result_alone(kind):
+    table = kind({"y": [1.0, 2.0], "a": [2.0, 4.0], "b": [0.0, 0.0]})
+    result = hr.combine(table)
+    if kind is pd.DataFrame:
+        del table["a"]
+    else:
+        table.drop_in_place("a")
+    assert list(result.table.columns) == ["y", "a", "b", "hedgerow"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_lazy_frame_is_collected_without_a_warning():
+    table = make_panel().drop("published")
+    assert hr.combine(table.lazy()).table.equals(hr.combine(table).table)
+
+
+def test_classes_named_by_numbers_need_no_loss():
+    table = pl.DataFrame({"y": [0, 1], "a:0": 0.2, "a:1": 0.8, "b:0": 0.6, "b:1": 0.4})
+    assert hr.combine(table).table.columns[-2:] == ["hedgerow:0", "hedgerow:1"]
+    assert hr.combine(table.with_columns(y=7)).table.columns[-1] == "hedgerow"
+
+
+def test_a_text_column_is_no_voter_while_outcomes_have_had_one_label():
+    table = pl.DataFrame({"y": True, "a": [True, False], "b": False, "site": "north"})
+    assert hr.combine(table, loss="zero_one").experts == ["a", "b"]

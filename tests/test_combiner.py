@@ -2,6 +2,9 @@
 
 import copy
 import pickle
+import uuid
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -171,3 +174,55 @@ def test_a_refused_call_changes_nothing(rule, call, data, tmp_path):
 def test_update_needs_a_forecast():
     with pytest.raises(hr.HedgerowError, match="Call predict before update"):
         hr.Combiner().update(1.0)
+
+
+def test_the_hour_that_repeats_in_autumn_gives_two_keys(tmp_path):
+    start, zone = datetime(2024, 10, 27, tzinfo=UTC), ZoneInfo("Europe/Paris")
+    keys = [(start + timedelta(hours=hour)).astimezone(zone) for hour in (0, 1)]
+    live = hr.Combiner()
+    assert [live.predict([x, x], key=key) for x, key in enumerate(keys)] == [0, 1]
+    live.save(tmp_path / "state")
+    table = pl.DataFrame({"time": keys, "y": None, "a": 1.0})
+    for each in (live, hr.load(tmp_path / "state"), hr.combine(table).combiner):
+        each.update(1.0, key=keys[1])
+        assert each.open_keys() == [start]
+
+
+def test_a_uuid_key_survives_saving(tmp_path):
+    live, key = hr.Combiner(), uuid.UUID(int=7)
+    live.predict([1.0, 2.0], key=key)
+    live.save(tmp_path / "state")
+    assert hr.load(tmp_path / "state").open_keys() == [key]
+
+
+def test_a_boolean_series_is_the_one_that_the_table_had():
+    live = hr.combine(pl.DataFrame({"series": [True, False], "y": 1.0, "a": 2.0})).combiner
+    live.predict([1.0], series=True)
+    assert live.job.series == ["false", "true"]
+
+
+@both_rules
+def test_looking_at_a_combiner_leaves_delayed_outcomes_held_back(rule):
+    table = make_panel(series=1, gaps=False).drop("published").sort("time")
+    live = hr.combine(table[:10], rule=rule, delay=3).combiner
+    assert live.weights.sum() == pytest.approx(1)
+    live.peek([1.0] * len(EXPERTS))
+    whole = hr.combine(table, rule=rule, delay=3)
+    assert_array_equal(hr.combine(table[10:], resume=live).forecast, whole.forecast[10:])
+    live.predict([1.0] * len(EXPERTS), key="kept")
+    assert "kept" in copy.deepcopy(live).open_keys()
+
+
+@pytest.mark.parametrize("name", ["hedgerow", "a-lo-80"])
+def test_outputs_and_interval_ends_do_not_join_as_experts(name):
+    live = hr.Combiner(experts=["a"])
+    with pytest.raises(hr.HedgerowError, match="not an expert"):
+        live.predict({"a": 1.0, name: 0.0})
+    assert live.experts == ["a"]
+
+
+def test_a_refused_position_adds_no_series():
+    live = hr.Combiner(experts=2)
+    with pytest.raises(hr.HedgerowError, match="position"):
+        live.predict([1.0, 2.0], series="new", position=3)
+    assert live.job.series == []

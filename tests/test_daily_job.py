@@ -287,3 +287,19 @@ def test_a_season_of_day_ahead_runs_equals_its_backtest(rule, tmp_path):
     daily = np.concatenate([output["hedgerow"] for output in outputs])
     assert_array_equal(daily, np.concatenate([first.forecast, rest.forecast]))
     assert rest.scores["hedgerow"] < rest.scores["gam"]
+
+
+@both_rules
+def test_a_live_nixtla_frame_is_recognised_after_outcomes_fill_a_gap(rule):
+    def rows(times, **columns):
+        return pl.DataFrame({"unique_id": "s", "ds": times, **columns})
+
+    first = hr.combine(rows([1, 2], cutoff=0, y=1.0, a=0.0, b=3.0), rule=rule)
+    frame = rows([6, 7], a=1.0, b=4.0)
+    live = hr.combine(frame, resume=first)
+    filled = hr.combine(rows([3, 4, 5], y=2.0), resume=live)
+    again = hr.combine(frame, resume=filled)
+    assert again.summary["counts"]["repeated"] == 2
+    assert_array_equal(again.forecast, live.forecast)
+    following = hr.combine(rows([7, 8], a=2.0, b=5.0), resume=again)
+    assert following.summary["counts"]["repeated"] == 0

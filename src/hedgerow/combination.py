@@ -92,7 +92,7 @@ def combine(
         keep_weights: False saves the memory of the (rows, experts) weights.
         threads: how many to use; by default one for each processor, on large inputs.
     """
-    named = isinstance(y, str)
+    named = isinstance(y, str | int)
     given = read_settings(
         {
             "rule": rule, "loss": loss, "gradient": gradient, "discount": discount, "seed": seed,

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from datetime import datetime
 from operator import itemgetter
 from typing import Any
 
@@ -15,9 +16,9 @@ from hedgerow._engine.loop import ISSUE, SETTLE
 from hedgerow._specs import whole
 from hedgerow.catalogue import RuleLike
 from hedgerow.errors import HedgerowError, listing
-from hedgerow.inputs import as_array, as_numbers, by_expert, expert_names
+from hedgerow.inputs import BAND, OWN, as_array, as_numbers, by_expert, expert_names
 from hedgerow.job.job import MOST_POSITIONS, Job, band_quantiles
-from hedgerow.job.live import LiveJob
+from hedgerow.job.live import LiveJob, instant
 from hedgerow.job.opening import code_outcomes, open_job
 from hedgerow.job.settings import read_settings
 from hedgerow.job.storage import load_job, save_job
@@ -124,6 +125,8 @@ class Combiner:
 
     def _issue(self, series: Hashable, key: Hashable, position: int | None) -> Any:
         live = self._live
+        if position is not None and whole("position", position) and not live.job.setup.blocked:
+            raise HedgerowError("position needs a job with blocks: pass block= when creating it.")
         index = live.indexes.get(series)
         if index is None:
             index = live.index_of(series, join=True)
@@ -132,14 +135,13 @@ class Combiner:
             key = count
             while key in waiting:
                 key += 1
-        elif key in waiting or live.earlier:
+        elif isinstance(key, datetime) or key in waiting or live.earlier:
+            key = instant(key)
             held = waiting.get(key) or live.earlier_ticket(index, key)
             if held is not None:
                 return self._shown(live.forecast_on(held[0]))
         if position is None:
             position = count % self._block if self._block > 1 else 0
-        elif whole("position", position) and not live.job.setup.blocked:
-            raise HedgerowError("position needs a job with blocks: pass block= when creating it.")
         if position >= live.positions or not live.free:
             position = min(position, MOST_POSITIONS - 1)
             live.make_room(position)
@@ -275,6 +277,10 @@ class Combiner:
         """A row as (components, experts), any new experts, and the labels with any new one."""
         job, labels = self._live.job, list(self._live.job.labels)
         cells, newcomers = by_expert(forecasts, job.experts, "the forecasts")
+        for name in newcomers:
+            if OWN.match(name) or BAND.fullmatch(name):
+                what = "hedgerow's own output" if OWN.match(name) else "an interval's end"
+                raise HedgerowError(f"{name!r} is {what}, not an expert: leave it out.")
         names, width = job.experts + newcomers, job.settings.widths["forecast"]
         if not names or cells.ndim > 2 or cells.size != len(names) * width:
             raise HedgerowError(
@@ -320,7 +326,7 @@ class Combiner:
 
     def _code(self, outcome: Any) -> tuple[list[Any], float]:
         job = self._live.job
-        if self._is_plain and isinstance(outcome, int):
+        if self._is_plain and isinstance(outcome, int) and outcome.bit_length() < 64:
             return job.labels, float(outcome)
         cell, trial = as_array(outcome, "the outcome"), Job(job.settings, labels=list(job.labels))
         if cell.size != 1:

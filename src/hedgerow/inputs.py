@@ -1,6 +1,7 @@
 """Turn what callers pass into numbers, or say which cell is not one."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,14 +12,21 @@ from numpy.typing import NDArray
 from hedgerow._engine.source import Source
 from hedgerow._specs import number
 from hedgerow.errors import HedgerowError, listing, unknown
+from hedgerow.naming import OUTPUT
 
 MOST_ROWS = 500_000_000
 MOST_EXPERTS = 1_000_000
+# Names that are not an expert's: an interval's end, and our own output.
+BAND = re.compile(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)", re.DOTALL)
+OWN = re.compile(rf"{OUTPUT}($|[-:])")
 
 
 def is_table(data: Any) -> bool:
     """Whether `data` is a dataframe, told without importing any library of them."""
-    return not isinstance(data, np.ndarray) and hasattr(data, "columns")
+    # The class is asked first, since a lazy frame warns when its columns are read.
+    return not isinstance(data, np.ndarray) and (
+        hasattr(type(data), "columns") or hasattr(data, "columns")
+    )
 
 
 def as_array(data: Any, what: str) -> NDArray[Any]:

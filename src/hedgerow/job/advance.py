@@ -43,7 +43,7 @@ def _advance_in_order(
     rows, forecast, too_old = gather_rows(job, batch, series)
     steps = Timeline.of(job.pool_of[rows["series"]], rows["time"], rows.get("offset"))
     if settings.issued and (unstated := forecast & (rows["issued"] == FOREVER)).any():
-        imply_issue_times(rows, steps, unstated, len(job.series))
+        imply_issue_times(job, rows, steps, unstated)
     candidates = np.arange(len(forecast), dtype=np.int32)
     if job.ledger or too_old.any():
         candidates = np.concatenate([candidates[count:], candidates[:count][~too_old]])

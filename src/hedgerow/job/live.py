@@ -24,9 +24,19 @@ Held = tuple[int, int]
 
 def _name(key: Hashable) -> str:
     parts = key if isinstance(key, tuple) else ("" if key is None else key,)
-    return SEPARATOR.join(
-        str(part).removesuffix(".0") if isinstance(part, float) else str(part) for part in parts
-    )
+    return SEPARATOR.join(map(_spelled, parts))
+
+
+def _spelled(part: Hashable) -> str:
+    """A value as a table's key column spells it."""
+    if isinstance(part, bool | np.bool_):
+        return str(part).lower()
+    return str(part).removesuffix(".0") if isinstance(part, float | np.floating) else str(part)
+
+
+def instant(key: Hashable) -> Hashable:
+    """A zoned time in UTC: in its own zone, the two hours at a clock change compare equal."""
+    return key.astimezone(UTC) if isinstance(key, datetime) and key.tzinfo else key
 
 
 class LiveJob:
@@ -45,6 +55,8 @@ class LiveJob:
         """The ledger's rows that await an outcome, by series and time."""
         self.free: list[int] = []
         self.connected = False
+        self._untouched: Job | None = None
+        """The job before `connect` learned outcomes early, which merely looking must not save."""
         self._by_name: dict[str, list[int]] = {}
         for index, name in enumerate(self.series):
             self._by_name.setdefault(name, []).append(index)
@@ -69,6 +81,7 @@ class LiveJob:
         self.connected = True
         if ledger := self.job.ledger:
             pending = np.flatnonzero((ledger["ticket"] >= 0) & ~np.isnan(ledger["outcome"]))
+            self._untouched = self.snapshot() if len(pending) else None
             for entry in pending[
                 np.argsort(ledger.get("known", ledger["time"])[pending], kind="stable")
             ]:
@@ -211,7 +224,7 @@ class LiveJob:
         if key is None:
             keys = list(self.waiting[index]) or self.open_keys(index)
             return self.find(index, keys[0]) if len(keys) == 1 else None
-        if key in self.waiting[index]:
+        if (key := instant(key)) in self.waiting[index]:
             return key, [self.waiting[index][key]]
         entries = self.earlier.get((index, key := self._as_time(key)))
         return (key, [self._held(entry) for entry in entries]) if entries else None
@@ -225,6 +238,7 @@ class LiveJob:
 
     def close(self, index: int, key: Hashable, outcome: float) -> None:
         """Free the tickets of a key that `find` returned."""
+        self._untouched = None
         if key in self.waiting[index]:
             self.free.append(self.waiting[index].pop(key)[0])
             return
@@ -277,6 +291,12 @@ class LiveJob:
 
     def snapshot(self) -> Job:
         """A copy of the job as it stands, without the spare room."""
+        if before := self._untouched:
+            still_open = sum(map(len, self.waiting)) == sum(map(len, before.waiting.values()))
+            if still_open and self.counted == before.counted.tolist():
+                before.origin = self.job.origin
+                return before.copy()
+            self._untouched = None
         job, added = copy.copy(self.job), len(self.pools) - len(self.job.pools)
         job.series, job.pools = list(self.series), list(self.pools)
         job.pool_of, job.counted = (

@@ -38,15 +38,35 @@ class DuplicateRows(HedgerowError):
     """Two rows of one batch have the same identity."""
 
 
-def imply_issue_times(rows: Columns, steps: Timeline, unstated: Flags, series_count: int) -> None:
+def imply_issue_times(job: Job, rows: Columns, steps: Timeline, unstated: Flags) -> None:
     """Forecasts that come without an issue time were issued at the step before their first."""
-    series, first = rows["series"][unstated], np.full(series_count, len(steps.time))
+    series, first = rows["series"][unstated], np.full(len(job.series), len(steps.time))
     np.minimum.at(first, series, steps.of_row[unstated].astype(np.int64))
+    earlier = _issues_starting_at(job, rows, steps, first)[series]
     first = first[series]
     before, opens = np.maximum(first - 1, 0), first == steps.first[first]
     rows["issued"][unstated] = np.where(opens, steps.time[first] - 1, steps.time[before])
     if "issued_offset" in rows:
         rows["issued_offset"][unstated] = (steps.wall - steps.time)[np.where(opens, first, before)]
+    # Late outcomes may have filled a gap since, but a frame that comes again is the same frame.
+    again = np.flatnonzero(unstated)[earlier >= 0]
+    for name in {"issued", "issued_offset"} & rows.keys():
+        rows[name][again] = rows[name][earlier[earlier >= 0]]
+
+
+def _issues_starting_at(job: Job, rows: Columns, steps: Timeline, first: Ticks) -> Codes:
+    """By series: the row that opens its latest remembered issue to start at step `first`, or -1."""
+    found = np.full(len(first), -1, np.int32)
+    if job.ledger:
+        series, step, remembered = rows["series"], steps.of_row, job.ledger["experts"]
+        held = (np.flatnonzero(remembered) + len(series) - len(remembered)).astype(np.int32)
+        held = held[step[held] <= first[series[held]]]
+        # The ledger is in order of series and time, and this sort is stable.
+        held = held[np.argsort(rows["issued"][held], kind="stable")]
+        heads = held[run_starts(rows["issued"][held], series[held])]
+        heads = heads[step[heads] == first[series[heads]]]
+        np.maximum.at(found, series[heads], heads)
+    return found
 
 
 def match(

@@ -4,11 +4,12 @@ import hashlib
 import json
 import math
 import struct
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -26,6 +27,12 @@ _DIGEST = hashlib.sha256().digest_size
 _FACTS = ("experts", "ignored", "labels", "lapsed", "clock", "time_format", "series", "pools")
 _ARRAYS = ("pool_of", "counted", "latest", "forgotten", "oldest")
 _TYPES = ("<f8", "<i8", "<i4")
+_KEY_READERS: dict[str, Callable[[str], Hashable]] = {
+    "datetime": datetime.fromisoformat,
+    "date": date.fromisoformat,
+    "datetime64": np.datetime64,
+    "UUID": UUID,
+}
 LOCK_WAIT = 600
 
 
@@ -193,7 +200,7 @@ def _plain_key(key: Hashable) -> Any:
     key = key.item() if isinstance(key, np.generic) and key.dtype.kind != "M" else key
     if isinstance(key, tuple):
         return [_plain_key(item) for item in key]
-    for kind in (datetime, date, np.datetime64):
+    for kind in (datetime, date, np.datetime64, UUID):
         if isinstance(key, kind):
             return {kind.__name__: str(key)}
     if key is None or isinstance(key, str | int | float):
@@ -204,7 +211,5 @@ def _plain_key(key: Hashable) -> Any:
 def _key(plain: Any) -> Hashable:
     if isinstance(plain, dict):
         ((kind, text),) = plain.items()
-        if kind == "datetime64":
-            return np.datetime64(str(text))
-        return datetime.fromisoformat(text) if kind == "datetime" else date.fromisoformat(text)
+        return _KEY_READERS[kind](text)
     return tuple(map(_key, plain)) if isinstance(plain, list) else plain

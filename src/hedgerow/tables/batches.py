@@ -18,7 +18,14 @@ from hedgerow.job.job import Job, band_quantiles
 from hedgerow.job.opening import code_outcomes, open_job, takes_labels
 from hedgerow.job.settings import Settings, new_settings
 from hedgerow.labels import code_votes
-from hedgerow.tables.experts import Column, copies_of, named_columns, parse_column, why_not_expert
+from hedgerow.tables.experts import (
+    Column,
+    are_labels,
+    copies_of,
+    named_columns,
+    parse_column,
+    why_not_expert,
+)
 from hedgerow.tables.frames import Frame, cells_of, numbers_of
 from hedgerow.tables.keys import read_keys
 from hedgerow.tables.roles import columns_in, find_roles
@@ -57,7 +64,9 @@ def batch_from_table(
     columns: list[Column] = []
     left_out: dict[str, str] = {}
     if stacked is None:
-        columns, left_out = _choose(frame, settings, saved, target, named, "loss" in given)
+        stated = frame.beside(outcomes) if outcomes is not None else None
+        stated = frame[target] if target and stated is None else stated
+        columns, left_out = _choose(frame, settings, saved, stated, named, "loss" in given)
     job = saved or Job(new_settings({**_shape(columns, settings, given), **given}))
     if outcomes is not None:
         coded = outcome_array(job, outcomes, len(frame))
@@ -89,7 +98,7 @@ def _choose(
     frame: Frame,
     settings: Settings,
     saved: Job | None,
-    target: str | None,
+    outcomes: pl.Series | None,
     named: Sequence[str] | None,
     loss_given: bool,
 ) -> tuple[list[Column], dict[str, str]]:
@@ -99,11 +108,11 @@ def _choose(
             frame.require(name, role)
     roles = set(map(frame.find, columns_in(vars(settings))))
     free = [name for name in frame.names if name not in roles]
-    outcomes = frame[target] if target else None
-    labelled = outcomes is not None and outcomes.dtype in (pl.String, pl.Categorical, pl.Enum)
-    could_be_classes = settings.loss.on_probabilities or (labelled and not loss_given)
+    labels = [parse_column(name, True).label for name in free if ":" in name]
     classes = bool(settings.classes) or (
-        not saved and could_be_classes and sum(":" in name for name in free) >= 2
+        not saved
+        and len(labels) >= 2
+        and (settings.loss.on_probabilities or (not loss_given and are_labels(outcomes, labels)))
     )
     if named is not None:
         columns = named_columns(frame, free, named, classes, saved.experts if saved else ())

@@ -8,11 +8,9 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import HedgerowError, unknown
-from hedgerow.naming import OUTPUT
+from hedgerow.inputs import BAND, OWN
 from hedgerow.tables.frames import Frame, numbers_of, text_of
 
-_BAND = re.compile(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)", re.DOTALL)
-_OWN = re.compile(rf"{OUTPUT}($|[-:])")
 _COUNTERS = re.compile(
     r"(?i:|#|n[or]\.?|idx|index|row([ _.]?(n[or]?|num(ber)?|names?))?|unnamed: \d+|level_\d+"
     r"|\.\.\.\d+|year|quarter|month|week|weekday|day|dow|hour|minute|horizon|step|fold"
@@ -37,7 +35,7 @@ def parse_column(name: str, classes: bool) -> Column:
     if classes and ":" in name:
         expert, _, label = name.rpartition(":")
         return Column(name, expert, label=label.strip())
-    if band := _BAND.fullmatch(name):
+    if band := BAND.fullmatch(name):
         level = float(band[3])
         if not 0 < level < 100:
             raise HedgerowError(f"Column {name!r}: an interval's level must lie between 0 and 100.")
@@ -64,7 +62,7 @@ def named_columns(
             raise HedgerowError(
                 f"The column {found!r} has another role, so it cannot be an expert."
             )
-        if _OWN.match(found):
+        if OWN.match(found):
             raise HedgerowError(f"The column {found!r} is hedgerow's own output, not an expert.")
         chosen += by_expert.get(found) or [
             parse_column(found, True) if classes else Column(found, found)
@@ -75,10 +73,12 @@ def named_columns(
 def why_not_expert(frame: Frame, name: str, outcomes: pl.Series | None, votes: bool) -> str | None:
     """Why a column is not taken for an expert unless it is named, or None if it is one."""
     column = frame[name]
-    if _OWN.match(name):
+    if OWN.match(name):
         return "hedgerow's own output"
     if name in frame.index:
         return "the index"
+    if outcomes is not None and name == outcomes.name and column.equals(outcomes):
+        return "the outcome"
     counter = _COUNTERS.fullmatch(name.strip())
     if column.dtype.is_float() and not counter and not votes:
         return None
@@ -130,13 +130,29 @@ def _counts_rows(column: pl.Series, outcomes: pl.Series | None) -> bool:
 
 def _looks_like_votes(column: pl.Series, outcomes: pl.Series | None) -> bool:
     votes = (column.fill_nan(None) if column.dtype.is_float() else column).drop_nulls()
-    if outcomes is None or outcomes.drop_nulls().n_unique() < 2:
+    if outcomes is not None and outcomes.dtype.is_float():
+        outcomes = outcomes.fill_nan(None)
+    if outcomes is None or outcomes.null_count() == len(outcomes):
         return votes.n_unique() <= 2
-    if all(each.dtype.is_numeric() or each.dtype == pl.Boolean for each in (votes, outcomes)):
+    numeric = [each.dtype.is_numeric() or each.dtype == pl.Boolean for each in (votes, outcomes)]
+    if all(numeric):
         votes, labels = votes.cast(pl.Float64), outcomes.cast(pl.Float64)
     else:
         votes, labels = text_of(votes), text_of(outcomes)
-    return bool(2 * votes.is_in(labels.unique().implode()).sum() >= len(votes))
+    labels = labels.drop_nulls().unique()
+    strangers = votes.filter(~votes.is_in(labels.implode()))
+    if len(labels) < 2 and numeric[0] == numeric[1]:  # the other label is yet to be an outcome
+        return strangers.n_unique() <= 1
+    return 2 * len(strangers) <= len(votes)
+
+
+def are_labels(outcomes: pl.Series | None, labels: Collection[str | None]) -> bool:
+    """Whether the outcomes name classes: text, or numbers that are all among `labels`."""
+    if outcomes is None or not (outcomes.dtype.is_numeric() or outcomes.dtype == pl.Boolean):
+        return outcomes is not None and outcomes.dtype in (pl.String, pl.Categorical, pl.Enum)
+    seen = outcomes.cast(pl.Float64).drop_nans().drop_nulls().unique()
+    numbers = pl.Series(list(labels), dtype=pl.String).cast(pl.Float64, strict=False)
+    return len(seen) > 0 and seen.is_in(numbers.implode()).all()
 
 
 def copies_of(frame: Frame, outcomes: pl.Series, names: Collection[str]) -> list[str]:

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgerow.errors import HedgerowError, unknown
-from hedgerow.inputs import is_empty
+from hedgerow.inputs import as_array, is_empty
 
 
 class Frame:
@@ -20,7 +20,7 @@ class Frame:
     """
 
     def __init__(self, table: Any) -> None:
-        table = table.collect() if isinstance(table, pl.LazyFrame) else table
+        table = _detached(table)
         try:
             self._table = nw.from_native(table, eager_only=True)
         except nw.exceptions.DuplicateError as error:
@@ -72,6 +72,26 @@ class Frame:
             raise unknown(f"{role} column", name, self.names)
         return found
 
+    def beside(self, outcomes: Any) -> pl.Series | None:
+        """Outcomes that came apart from the table, as a column of it, if they have that shape."""
+        cells = as_array(outcomes, "the outcomes")
+        if cells.shape not in ((len(self),), (len(self), 1)):
+            return None
+        if hasattr(outcomes, "iloc") and (index := nw.maybe_get_index(self._table)) is not None:
+            other = outcomes.index
+            if (
+                not other.equals(index)
+                and other.nlevels == index.nlevels
+                and other.isin(index).all()
+            ):
+                raise HedgerowError(
+                    "The outcomes have the table's index in another order. Align them with "
+                    "y.loc[table.index], or pass y.to_numpy() to take them as they lie."
+                )
+        if isinstance(outcomes, pl.Series) or (cells.ndim == 1 and hasattr(outcomes, "iloc")):
+            return _as_polars(str(outcomes.name), outcomes)
+        return pl.Series("y", cells.reshape(-1)) if cells.dtype.kind in "fiub" else None
+
     def extended(self, columns: Mapping[str, NDArray[Any]], keep: list[str] | None = None) -> Any:
         """The caller's table, or just its columns `keep`, with these added. NaN becomes missing."""
         table = self._table
@@ -81,6 +101,15 @@ class Frame:
             labels = [self._labels[name] for name in keep if name in self._labels]
             table = table[[*labels, *columns]] if labels else table[list(columns)]
         return table.to_native()
+
+
+def _detached(table: Any) -> Any:
+    """The same data, not copied, but safe from a later sort or edit of the caller's table."""
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
+    if isinstance(table, pl.DataFrame):
+        return table.clone()
+    return table.copy(deep=False) if hasattr(table, "iloc") else table
 
 
 def _series(name: str, values: NDArray[Any], backend: Any) -> Any:
