@@ -117,6 +117,18 @@ def test_percentage_loss_is_relative_to_the_outcome():
     assert hr.combine([[50.0]], [100.0], loss="percentage").scores["hedgerow"] == 0.5
 
 
+def test_a_single_rule_goes_on_learning_after_a_certain_mistake():
+    outcomes = np.arange(600) % 2
+    values = np.c_[outcomes, np.full(600, 0.5), np.where(outcomes, 0.9, 0.1)]
+    values[100:, 0] = 1 - outcomes[100:]
+    assert hr.combine(values, outcomes, loss="log", rule="mlpoly").weights[-1, 2] > 0.9
+
+
+def test_class_columns_are_known_before_any_outcome():
+    chances = {"a:up": 0.2, "a:down": 0.8, "b:up": 0.4, "b:down": 0.6, "y": np.nan}
+    assert list(hr.combine(pl.DataFrame([chances])).columns) == ["hedgerow:up", "hedgerow:down"]
+
+
 def test_regret_is_against_the_best_expert_so_far(data):
     values, outcomes = data
     result = hr.combine(values, outcomes, rule="mlpoly")

@@ -45,6 +45,18 @@ def test_outcomes_alone_settle_the_open_rows(rule, table):
         assert result.summary["scored_rows"] == 3
 
 
+def test_outcomes_that_match_no_forecast_are_counted(table):
+    first = hr.combine(table.with_columns(y=None))
+    outcomes = table.select(pl.col("series").replace({"s0": "S0"}), "time", "y")
+    assert hr.combine(outcomes, resume=first).summary["counts"]["unmatched"] == 24
+
+
+def test_editing_a_result_does_not_edit_the_state(table):
+    first = hr.combine(table)
+    first.forecast[:] = 0
+    assert_array_equal(hr.combine(table, resume=first).forecast, hr.combine(table).forecast)
+
+
 def test_a_revised_outcome_is_counted_and_the_first_stands(table):
     first = hr.combine(table[:30])
     revised = table.with_columns(y=pl.when(pl.int_range(pl.len()) == 28).then(9).otherwise("y"))

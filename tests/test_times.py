@@ -217,10 +217,3 @@ def test_the_repeated_hour_unfolds_in_order(direction):
 def test_true_duplicates_stay(day, minutes):
     times = night(day, minutes)
     assert (unfold_repeated_hour(times, np.zeros(len(minutes), int)).ticks == times.ticks).all()
-
-
-def test_a_resent_row_is_not_a_clock_change():
-    times, series = night(CHANGE, [60, 120, 120, 180]), np.zeros(4, int)
-    resent = unfold_repeated_hour(times, series, np.array([1.0, 2.0, 2.0, 3.0]))
-    real = unfold_repeated_hour(times, series, np.array([1.0, 2.0, 2.5, 3.0]))
-    assert (len(set(resent.ticks)), len(set(real.ticks))) == (3, 4)

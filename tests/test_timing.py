@@ -170,6 +170,12 @@ def test_a_day_follows_the_calendar_and_a_count_that_would_drift_is_refused(star
         hr.combine(table, block=24)
 
 
+def test_the_repeated_hour_may_hold_the_same_values_twice():
+    night = hourly(datetime(2024, 10, 26), datetime(2024, 10, 28), "Europe/Paris")
+    local = night.with_columns(pl.col("time").dt.replace_time_zone(None), y=0.0, a=0.0, b=0.0)
+    assert hr.combine(local, block="1d").forecast.tolist() == [0] * 49
+
+
 def test_a_missing_hour_also_makes_a_counted_day_drift():
     table = hourly(datetime(2024, 5, 1), datetime(2024, 5, 5))
     assert np.isfinite(hr.combine(table, block=24).forecast).all()

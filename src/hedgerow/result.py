@@ -25,7 +25,7 @@ from hedgerow.losses import as_loss
 from hedgerow.naming import OUTPUT, band_name
 from hedgerow.runs import Run
 from hedgerow.scores import Totals, add_up, quantile_scores
-from hedgerow.summary import as_json, describe_combination, shares
+from hedgerow.summary import COUNTS, as_json, describe_combination, shares
 
 if TYPE_CHECKING:
     from hedgerow.report.view import View
@@ -56,6 +56,8 @@ class Result(Run):
     def forecast(self) -> NDArray[Any]:
         """One value a row, or one for each quantile level or class; NaN where there is none."""
         values = self.run.outputs["forecast"]
+        # The state remembers these rows, whatever the caller goes on to do with the array.
+        values = values.copy() if self.run.course else values
         if self.settings.loss.on_votes:
             return vote_labels(values[:, 0], self.run.job.labels)
         return values if self.settings.quantiles or self.settings.classes else values[:, 0]
@@ -224,9 +226,7 @@ class Result(Run):
             "weights": shares(self.experts, self.latest_weights),
             "regret": regrets.max() if len(regrets) else None,
             "bound": self.bound,
-            "counts": dict.fromkeys(["repeated", "too_old", "too_late", "revised"], 0)
-            | run.counts
-            | {"expired": expired},
+            "counts": dict.fromkeys(COUNTS, 0) | run.counts | {"expired": expired},
         }
         return as_json(summary)  # type: ignore[no-any-return]
 

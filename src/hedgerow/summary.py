@@ -13,6 +13,7 @@ COUNTS = {
     "too_old": "{} skipped as older than the state's window",
     "too_late": "{} given no new forecast, since later outcomes are already learned",
     "revised": "{} with a revised outcome; the first value stands",
+    "unmatched": "{} with an outcome, but no forecast",
     "expired": "{} expired without an outcome",
 }
 _USUAL_SCORES = ("pinball", "coverage-50", "coverage-80", "coverage-95")

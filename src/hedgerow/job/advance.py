@@ -63,11 +63,14 @@ def _advance_in_order(
         run.scored = np.flatnonzero(settled & issued[count:]).astype(np.int32)
     run_in_order(run, matching.order, timing, issued, threads)
     _fill_in(run, matching, issued)
+    unmatched = ~forecast[:count] & ~np.isnan(batch.outcomes) & ~too_old
+    unmatched[matching.repeats[forecast[matching.originals]]] = False
     run.counts = {
         "repeated": int(np.count_nonzero(forecast[matching.repeats])),
         "too_old": int(np.count_nonzero(too_old)),
         "too_late": int(np.count_nonzero(late)) + kept_back,
         "revised": matching.revised,
+        "unmatched": int(np.count_nonzero(unmatched)),
     }
     return run
 

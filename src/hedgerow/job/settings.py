@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow._engine.scoring import LOG
 from hedgerow._specs import number, whole
 from hedgerow.catalogue import DEFAULT_RULE, as_rule, from_plain, to_plain
 from hedgerow.errors import HedgerowError, StateError
@@ -127,7 +128,9 @@ def _new_settings(*items: tuple[str, Any]) -> Settings:
     rule = given.get("rule", DEFAULT_RULE)
     shaped = "pinball" if given.get("quantiles") else "brier" if given.get("classes") else None
     loss = given.get("loss") or as_loss(shaped or rule.default_loss)
-    suits = rule.takes("gradient") and rule.prefers_gradient
+    # One confident mistake makes log loss's gradient so large that a lone rule stops learning.
+    steep = loss.kind == LOG and not rule.pooled
+    suits = rule.takes("gradient") and rule.prefers_gradient and not steep
     gradient = suits and loss.convex and loss.has_gradient and not loss.on_votes
     return _checked(Settings(**{"gradient": gradient, **given, "rule": rule, "loss": loss}))
 

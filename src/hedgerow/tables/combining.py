@@ -106,6 +106,5 @@ def _advance_past_clock_changes(job: Job, batch: Batch, options: Mapping[str, An
     group = np.zeros(batch.source.rows, np.int64) if batch.series is None else batch.series
     if batch.issued:
         group = np.unique(np.c_[group, batch.issued.ticks], axis=0, return_inverse=True)[1]
-    values = np.c_[batch.source.take(slice(None))[:, 0], batch.outcomes]
-    batch.time = unfold_repeated_hour(batch.time, group, values)
+    batch.time = unfold_repeated_hour(batch.time, group)
     return advance(job, batch, **options)

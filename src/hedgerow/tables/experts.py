@@ -152,7 +152,8 @@ def are_labels(outcomes: pl.Series | None, labels: Collection[str | None]) -> bo
         return outcomes is not None and outcomes.dtype in (pl.String, pl.Categorical, pl.Enum)
     seen = outcomes.cast(pl.Float64).drop_nans().drop_nulls().unique()
     numbers = pl.Series(list(labels), dtype=pl.String).cast(pl.Float64, strict=False)
-    return len(seen) > 0 and seen.is_in(numbers.implode()).all()
+    # Before any outcome, experts that share their labels are the only sign.
+    return (len(seen) > 0 or len(set(labels)) < len(labels)) and seen.is_in(numbers.implode()).all()
 
 
 def copies_of(frame: Frame, outcomes: pl.Series, names: Collection[str]) -> list[str]:

@@ -117,13 +117,10 @@ def show_time(tick: int, kind: str) -> str:
     return f"{text} UTC" if kind == "zoned" else text.removesuffix(" 00:00")
 
 
-def unfold_repeated_hour(
-    times: Times, series: NDArray[np.integer], values: NDArray[np.floating] | None = None
-) -> Times:
+def unfold_repeated_hour(times: Times, series: NDArray[np.integer]) -> Times:
     """Give the hour that repeats when clocks go back ticks of its own, at that hour's very end.
 
-    Any other duplicate is left for the caller to refuse, as is an hour whose `values` (one row
-    for each time) merely repeat.
+    Any other duplicate is left for the caller to refuse.
     """
     ticks = times.ticks
     rows = pl.DataFrame({"series": series, "tick": ticks}).with_row_index("row")
@@ -133,9 +130,9 @@ def unfold_repeated_hour(
     hours = (
         rows.filter(_near_clock_change(tick.cast(pl.Datetime("us"))))
         .group_by("series", "tick", maintain_order=True)
-        .agg(first=pl.col("row").first(), second=pl.col("row").last(), copies=pl.len())
+        .agg(second=pl.col("row").last(), copies=pl.len())
         .group_by("series", hour=tick // HOUR)
-        .agg("first", "second", least=pl.min("copies"), most=pl.max("copies"))
+        .agg("second", least=pl.min("copies"), most=pl.max("copies"))
         .sort("series", "hour")
     )
     beside = [(hour.shift(n) == hour - n).over("series").fill_null(False) for n in (1, -1)]
@@ -147,11 +144,9 @@ def unfold_repeated_hour(
         pl.any_horizontal(beside) & ~pl.any_horizontal(doubled),
         ((hour + 1) % 24).is_between(0, 4),
     )
-    unfolded = ticks.copy()
-    for first, second in repeated.select("first", "second").iter_rows():
-        if values is None or not np.array_equal(values[first], values[second], equal_nan=True):
-            past = ticks[second] % HOUR
-            unfolded[second] += HOUR - past - HOUR // SECOND + past // SECOND
+    unfolded, second = ticks.copy(), repeated["second"].explode().drop_nulls().to_numpy()
+    past = ticks[second] % HOUR
+    unfolded[second] += HOUR - past - HOUR // SECOND + past // SECOND
     return replace(times, ticks=unfolded)
 
 

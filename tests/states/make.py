@@ -1,0 +1,52 @@
+"""Write the samples of the current format version, once, when that version is new.
+
+Usage: python tests/states/make.py
+"""
+
+import sys
+from pathlib import Path
+
+import polars as pl
+
+import hedgerow as hr
+from hedgerow.catalogue import CATALOGUE, as_rule
+from hedgerow.job.storage import VERSION
+
+HERE = Path(__file__).parent
+sys.path.append(str(HERE.parent))
+from panels import EXPERTS, make_panel  # noqa: E402
+
+
+def jobs():
+    for name in [*CATALOGUE, "boa:loss_range=5"]:
+        rule = as_rule(name)
+        votes, gaps = rule.default_loss == "zero_one", rule.takes("sleeping")
+        table = make_panel(steps=12, series=2, gaps=gaps, votes=votes).drop("published")
+        yield name.replace(":loss_range=5", "_paper"), table, {"rule": rule, "delay": int(gaps)}
+    table = make_panel(steps=12, series=2, horizons=2).with_columns(
+        pl.col("time", "made", "published").dt.replace_time_zone("Europe/Paris")
+    )
+    yield "intervals", table, {"issued": "made", "known": "published", "level": [80, 95]}
+    sides = [("lo", -0.1), ("hi", 0.1)]
+    ends = [(pl.col(name) + by).alias(f"{name}-{end}-80") for name in EXPERTS for end, by in sides]
+    yield "bands", table.drop("published").with_columns(ends), {"issued": "made"}
+    table = make_panel(steps=12, series=2).drop("published")
+    classes = [pl.col(name).alias(f"{name}:1") for name in EXPERTS]
+    classes += [(1 - pl.col(name)).alias(f"{name}:0") for name in EXPERTS]
+    table = table.select("series", "time", pl.col("y").round(), *classes)
+    yield "classes", table, {"loss": "log", "block": "1d"}
+
+
+def main():
+    folder = HERE / str(VERSION)
+    folder.mkdir()  # fails if the samples exist: they must never change
+    for name, table, options in jobs():
+        moment = pl.col(options.get("issued", "time"))
+        early = table.select(moment <= moment.median()).to_series()
+        hr.combine(table.filter(early), **options).save(folder / f"{name}.state")
+        rest = hr.combine(table.filter(~early), resume=folder / f"{name}.state")
+        rest.table.write_parquet(folder / f"{name}.parquet")
+
+
+if __name__ == "__main__":
+    main()
