@@ -67,14 +67,16 @@ def run_partition(plan: Plan, output: Output, rows: Any, saved: pa.Table | None)
     job = from_table(saved, plan.job) if has_state else plan.job.copy()
     if not len(rows):
         return to_table(job)
-    frame = Frame(rows)
+    frame, options = Frame(rows), dict(plan.options)
+    if output.make not in (_weights, _state):
+        options["keep_weights"] = False
     with naming_rows(plan, frame):
         with as_resumed(job) if plan.resumed else nullcontext():
             job, batch = batch_from_table(frame, None, job, {}, time_format=plan.time_format)
         _confirm(plan, frame, job.time_format)
         job.time_format = plan.job.time_format
         # Not `combine`, which tells the two autumn hours of a local clock apart by their order.
-        result = result_of(advance(job, batch, **plan.options))
+        result = result_of(advance(job, batch, **options))
     return output.make(result, output.schema)
 
 
