@@ -1,6 +1,6 @@
 """hedgerow on Spark and Dask, against each engine's own shuffle and pass-through of the data.
 
-Usage: python benchmarks/distributed.py [--engine spark] [--series 100000] [--steps 50]
+Usage: python benchmarks/spark_and_dask.py [--engine spark] [--series 100000] [--steps 50]
 
 Every job reads the same Parquet files and shuffles them by the same key. The pass-through hands
 each partition to Python and takes it back unchanged. Nothing is written, which would flatter the
