@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import hedgerow
 from hedgerow._engine import workers
 from hedgerow._engine.lanes import exp, exp_excess, first
+from hedgerow._engine.source import address_of, aligned
 from hedgerow.job.codes import ranks
 
 PROGRAM = "import hedgerow as hr; print(hr.allocate([[0, 1], [1, 0]], 'ogd').loss.sum())"
@@ -43,6 +44,13 @@ def test_hashing_ranks_values_as_sorting_does(spread):
     values = np.random.default_rng(0).integers(-spread, spread, 80_000)
     for found, expected in zip(ranks(values), np.unique(values, return_inverse=True), strict=True):
         assert_array_equal(found, expected)
+
+
+def test_addresses_are_numpys_own_and_banks_start_on_a_cache_line():
+    values = np.arange(60.0).reshape(6, 10)
+    for array in (values, values[::-1, 3:], values.T, np.broadcast_to(values[1], (4, 10))):
+        assert address_of(array) == array.ctypes.data
+    assert [aligned((count, 4)).ctypes.data % 64 for count in range(1, 20)] == [0] * 19
 
 
 def test_a_long_run_reports_its_progress():

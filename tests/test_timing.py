@@ -148,6 +148,18 @@ def test_arrays_count_their_rows_across_resumes(rule, options):
         assert_array_equal(result.forecast, whole[rows])
 
 
+@pytest.mark.parametrize("options", [{"rule": "mlpoly"}, {"rule": "mlpoly", "delay": 1}, {}])
+def test_a_large_table_gives_the_same_in_any_order(options):
+    """Large enough for hashed keys, packed rows and threads."""
+    row = pl.int_range(pl.len())
+    table = pl.DataFrame(np.random.default_rng(0).normal(size=(240_000, 3)), schema=["y", "a", "b"])
+    table = table.with_columns(series=pl.format("s{}", row // 4), time=row % 4)
+    whole, order = hr.combine(table, **options), np.random.default_rng(1).permutation(len(table))
+    assert_array_equal(hr.combine(table[order], **options).forecast, whole.forecast[order])
+    if options:
+        assert_array_equal(hr.combine(table[-400:], **options).forecast, whole.forecast[-400:])
+
+
 def hourly(start, end, zone=None):
     times = pl.datetime_range(start, end, "1h", closed="left", time_zone=zone, eager=True)
     noise = np.random.default_rng(0).normal(size=(3, len(times)))

@@ -1,6 +1,7 @@
 """Rules by name, and as the plain data that a state file holds."""
 
 from dataclasses import fields
+from functools import lru_cache
 from typing import Any
 
 from hedgerow._specs import split_spec
@@ -23,7 +24,12 @@ def as_rule(rule: RuleLike) -> Method:
         return rule()
     if not isinstance(rule, str):
         raise HedgerowError(f"rule must be a rule such as hr.MLPoly(), or its name, not {rule!r}.")
-    name, parameters = split_spec(rule)
+    return _parsed(rule)
+
+
+@lru_cache(64)
+def _parsed(spec: str) -> Method:
+    name, parameters = split_spec(spec)
     name = {"ftl": "followtheleader"}.get(name, name.replace("-", "").replace("_", ""))
     if name not in CATALOGUE:
         raise unknown("rule", name, CATALOGUE)

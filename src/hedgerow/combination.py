@@ -21,6 +21,7 @@ from hedgerow.job.storage import load_job
 from hedgerow.losses import BaseLoss
 from hedgerow.result import Result
 
+_PATHS = (str, os.PathLike)
 Names = str | Sequence[str]
 Length = int | str | timedelta
 _ENGINES = {"pyspark": "spark", "dask": "dask"}
@@ -92,7 +93,7 @@ def combine(
         keep_weights: False saves the memory of the (rows, experts) weights.
         threads: how many to use; by default one for each processor, on large inputs.
     """
-    named = isinstance(y, str | int)
+    named = isinstance(y, (str, int))
     given = read_settings(
         {
             "rule": rule, "loss": loss, "gradient": gradient, "discount": discount, "seed": seed,
@@ -106,7 +107,7 @@ def combine(
     saved = None if resume is None or engine else _saved_job(resume, loss)
     options: dict[str, Any] = {"keep_weights": keep_weights, "reissue": reissue}
     options["threads"] = None if threads is None else whole("threads", threads, least=1)
-    if not (engine or is_table(forecasts) or isinstance(forecasts, str | os.PathLike)):
+    if not (engine or is_table(forecasts) or isinstance(forecasts, _PATHS)):
         if truth is not None:
             raise HedgerowError("truth is matched by columns, so the forecasts must be a table.")
         job, batch = batch_from_arrays(forecasts, y, saved, given, experts, prior)
@@ -133,7 +134,7 @@ def _engine_of(kind: type) -> str | None:
 def _saved_job(resume: PathLike | Result | Combiner, loss: str | BaseLoss | None) -> Job:
     if isinstance(resume, Result | Combiner):
         return resume.job.copy()
-    if not isinstance(resume, str | os.PathLike):
+    if not isinstance(resume, _PATHS):
         raise HedgerowError(f"resume takes a path, a Result or a Combiner, not {resume!r}.")
     return load_job(resume, loss)
 

@@ -269,8 +269,8 @@ class Result(Run):
     def _take_sample(self) -> bytes:
         """A few rows of the input, to notice an array that is reused before it is scored."""
         batch = self.run.batch
-        some = slice(None, None, len(batch.outcomes) // 16 + 1)
-        values = batch.source.values
+        values, count = batch.source.values, len(batch.outcomes)
+        some = slice(None, None, 1 if count * batch.source.experts < 4096 else count // 16 + 1)
         sample = values[some].tobytes() if isinstance(values, np.ndarray) else b""
         return sample + batch.outcomes[some].tobytes()
 

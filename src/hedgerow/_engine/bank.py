@@ -97,12 +97,13 @@ class Bank:
 
         It is valid while that memory is kept, and until the bank next grows.
         """
-        sizes, described = self.layout.sizes, []
+        sizes = self.layout.sizes
+        described: list[int] = []
         room = aligned((_HEAD + sizes["scratch"],))
         room.fill(0)
         start = address_of(room)
         for scope, memory in self.memory.items():
-            described += [address_of(memory), 8 * sizes[scope]]
+            described += (address_of(memory), 8 * sizes[scope]) if sizes[scope] else (0, 0)
         own = address_of(self.layout.plan), start + _PACKING.size, start + 8 * _HEAD
         call = Call(*(*own, *described, self.positions, address_of(self.pool_of)), **addresses)
         _PACKING.pack_into(room.data, 0, *call)

@@ -34,22 +34,20 @@ _TYPES = {
 }
 _CELLS_IN_CACHE = 50_000
 Column = NDArray[Any] | None
-_word_at = ctypes.c_ssize_t.from_address
+_word_at, _HEADER = ctypes.c_ssize_t.from_address, object.__basicsize__
 
 
 def address_of(array: NDArray[Any] | None) -> int:
     """Where an array's data starts; whoever uses the address must keep the array alive."""
     # NumPy's ABI puts the pointer right after the object's header. `ctypes.data` takes ten times
     # as long, which is a third of a small run.
-    return 0 if array is None else _word_at(id(array) + object.__basicsize__).value
+    return 0 if array is None else _word_at(id(array) + _HEADER).value
 
 
 def aligned(shape: tuple[int, ...]) -> Floats:
     """An uninitialised array that starts on a cache line: a block astride two is twice as slow."""
-    size = math.prod(shape)
-    room = np.empty(size + 7)
-    start = -address_of(room) % 64 // 8
-    return room[start : start + size].reshape(shape)
+    room = np.empty(math.prod(shape) + 7)
+    return np.ndarray(shape, buffer=room, offset=-address_of(room) % 64)
 
 
 class Source:
@@ -75,18 +73,17 @@ class Source:
             self.rows, self.components, self.experts = rows, len(values), len(values[0])
             dtype, strides = kinds.pop()
             addresses = [address_of(column) for row in values for column in row]
-            self.table = np.array([_TYPES[dtype], strides[0], *addresses], np.int64)
-        if self.table[0] == _FLOAT64 and self.table[2:].all():
-            self.table[0] = _COLUMNS
+            kind = _COLUMNS if _TYPES[dtype] == _FLOAT64 and all(addresses) else _TYPES[dtype]
+            self.table = np.array([kind, strides[0], *addresses], np.int64)
         self.address = address_of(self.table)
 
     def _describe_array(self, values: NDArray[Any]) -> NDArray[np.int64]:
         start, (by_row, by_component, by_expert) = address_of(values), values.strides
         starts = [start + component * by_component for component in range(self.components)]
-        if _TYPES[values.dtype] == _FLOAT64 and by_expert == 8:
+        if (kind := _TYPES[values.dtype]) == _FLOAT64 and by_expert == 8:
             return np.array([_PACKED, by_row, *starts], np.int64)
         columns = np.add.outer(starts, np.arange(self.experts) * by_expert)
-        return np.concatenate([[_TYPES[values.dtype], by_row], columns.ravel()])
+        return np.concatenate([[_COLUMNS if kind == _FLOAT64 else kind, by_row], columns.ravel()])
 
     def column(self, component: int, expert: int) -> Column:
         """One expert's values in every row, or None if it is absent."""

@@ -34,6 +34,10 @@ def work_through(
     cuts: list[int], start_worker: Callable[[], Callable[[int, int], int]], stride: int
 ) -> None:
     """Give each stretch between `cuts` to a thread, `stride` events a call; raise any `Fault`."""
+    if len(cuts) == 2 and cuts[1] <= stride:
+        if status := start_worker()(*cuts):
+            raise Fault(status)
+        return
     progress, done, stopping = _progress.get(), dict.fromkeys(cuts, 0), False
 
     def work(first: int, last: int) -> int:

@@ -27,7 +27,7 @@ def advance(
         return _advance_in_order(job, batch, series, keep_weights, reissue, threads)
     # One series whose rows all settle at once needs no schedule, and leaves nothing to remember.
     run = start_passage(job, batch, {"outcome": batch.outcomes}, keep_weights, np.empty(count))
-    run_banks(run, Schedule.immediate(count, job.tickets), None)
+    run_banks(run, Schedule.immediate(count, job.tickets if job.waiting else 0), None)
     job.counted[0] += count
     if has_nan(run.regret):
         if run.trace is not None:

@@ -15,7 +15,7 @@ from hedgerow.job.job import Job
 from hedgerow.job.opening import code_outcomes, open_job
 from hedgerow.labels import code_votes
 
-_COLUMN_SETTINGS = {"time", "series", "pool", "issued"}
+_COLUMN_SETTINGS = {"target", "time", "series", "pool", "issued", "known"}
 
 
 def batch_from_arrays(
@@ -34,7 +34,7 @@ def batch_from_arrays(
             f"experts, levels or classes), not of shape {values.shape}."
         )
     check_size(*values.shape[:2])
-    if isinstance(outcomes, str) or not _COLUMN_SETTINGS.isdisjoint(given) or "known" in given:
+    if not _COLUMN_SETTINGS.isdisjoint(given):
         raise HedgerowError("Only a dataframe has columns to name; these forecasts are an array.")
     if outcomes is None and saved is None:
         raise HedgerowError("An array of forecasts needs an array of outcomes: combine(x, y).")
@@ -74,6 +74,8 @@ def _blank_job(experts: int, *given: tuple[str, Any]) -> Job:
     job = open_job(None, dict(given))
     job.admit(expert_names(experts))
     job.enrol([""], [""])
+    for bank in job.banks.values():
+        bank.grow(tickets=1)
     return job
 
 

@@ -59,8 +59,8 @@ class Setup:
 
 class _RecipeClass(type):
     def __call__(cls, *arguments: Any, **parameters: Any) -> Any:
-        names = [parameter.name for parameter in fields(cls)]  # type: ignore[arg-type]
         for name in parameters:
+            names = [parameter.name for parameter in fields(cls)]  # type: ignore[arg-type]
             if name not in names:
                 raise _UnknownParameter(*unknown(f"parameter of {cls.__name__}", name, names).args)
         return super().__call__(*arguments, **parameters)
