@@ -16,7 +16,6 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import lower_builtin
 
 F = TypeVar("F", bound=Callable[..., Any])
-_outlined: set[Any] = set()
 
 
 class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
@@ -78,7 +77,7 @@ class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
 def _translate(function: Any, arguments: tuple[Any, ...]) -> Any:
     flags, target = compiler.Flags(), cpu_target.target_context
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.nrt, flags.error_model, flags.forceinline = True, "numpy", function not in _outlined
+    flags.nrt, flags.error_model, flags.forceinline = True, "numpy", True
     pipeline = _Lean if function.__module__.startswith("hedgerow.") else compiler.Compiler
     library, typing = (
         _Unfinished(target.codegen(), function.__qualname__),
@@ -116,10 +115,4 @@ def template_of(function: Any) -> type:
 def step(function: F) -> F:
     """Let compiled code call a plain function, with positional arguments."""
     infer_global(function, types.Function(template_of(function)))
-    return function
-
-
-def outlined(function: F) -> F:
-    """Let LLVM keep one copy of a large step or method that is called from many places."""
-    _outlined.add(function)
     return function

@@ -34,11 +34,12 @@ def work_through(
     cuts: list[int], start_worker: Callable[[], Callable[[int, int], int]], stride: int
 ) -> None:
     """Give each stretch between `cuts` to a thread, `stride` events a call; raise any `Fault`."""
-    if len(cuts) == 2 and cuts[1] <= stride:
+    progress = _progress.get()
+    if len(cuts) == 2 and cuts[1] <= stride and not progress:
         if status := start_worker()(*cuts):
             raise Fault(status)
         return
-    progress, done, stopping = _progress.get(), dict.fromkeys(cuts, 0), False
+    done, stopping = dict.fromkeys(cuts, 0), False
 
     def work(first: int, last: int) -> int:
         run = start_worker()
