@@ -190,5 +190,5 @@ def _regret(view: View) -> str:
     since = " since the job began" if view.resumed else ""
     found = f"{what}, the total loss beyond the best expert's{since}, is {number(regret)}."
     if bound is None:
-        return f"{found} There is no bound: nothing is proven for {rule} with these settings."
+        return f"{found} There is no bound on it: none is proven for {rule} with these settings."
     return f"{found} {rule} guarantees that it is at most {number(bound)}."
