@@ -132,7 +132,9 @@ def _engine_of(kind: type) -> str | None:
 
 
 def _saved_job(resume: PathLike | Result | Combiner, loss: str | BaseLoss | None) -> Job:
-    if isinstance(resume, Result | Combiner):
+    if isinstance(resume, Combiner):
+        return resume.job  # already a copy
+    if isinstance(resume, Result):
         return resume.job.copy()
     if not isinstance(resume, _PATHS):
         raise HedgerowError(f"resume takes a path, a Result or a Combiner, not {resume!r}.")

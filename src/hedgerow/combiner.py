@@ -20,7 +20,7 @@ from hedgerow.inputs import BAND, OWN, as_array, as_numbers, by_expert, expert_n
 from hedgerow.job.job import MOST_POSITIONS, Job, band_quantiles
 from hedgerow.job.live import LiveJob, instant
 from hedgerow.job.opening import code_outcomes, open_job
-from hedgerow.job.settings import read_settings
+from hedgerow.job.settings import Settings, read_settings
 from hedgerow.job.storage import load_job, save_job
 from hedgerow.labels import code_votes, vote_labels
 from hedgerow.losses import BaseLoss
@@ -238,6 +238,10 @@ class Combiner:
         """The ends of the last prediction's intervals, named like a table's columns."""
         names = map(band_name, band_quantiles(self._live.job.settings.level))
         return dict(zip(names, self._live.intervals(), strict=False))
+
+    @property
+    def settings(self) -> Settings:
+        return self._live.job.settings
 
     @property
     def rule(self) -> Method:

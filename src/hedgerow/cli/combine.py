@@ -37,7 +37,7 @@ def run(flags: Namespace) -> None:
 
 def _combine(flags: Namespace) -> Result:
     saved = load(flags.state) if flags.state and Path(flags.state).exists() else None
-    keys = () if saved is None else (*saved.job.settings.series, *saved.job.settings.pool)
+    keys = () if saved is None else (*saved.settings.series, *saved.settings.pool)
     forecasts, truth = read_forecasts(flags, keys)
     with stage("Combining"):
         result = combine(
