@@ -12,6 +12,14 @@ from hedgerow.errors import HedgerowError
 PathLike = str | os.PathLike[str]
 
 
+def destination(path: PathLike) -> Path:
+    """The file that writing to `path` reaches, through any links. Its folder must exist."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise HedgerowError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    return target
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft's path; when the block ends without error, the draft becomes `path`."""
@@ -22,9 +30,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         # A device or a pipe has no old content to protect, and must not be replaced.
         yield target
         return
-    target = target.resolve()
-    if not target.parent.is_dir():
-        raise HedgerowError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    target = destination(path)
     draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
     try:
         yield draft

@@ -16,7 +16,7 @@ from hedgerow._engine.source import Source
 from hedgerow.combiner import Combiner
 from hedgerow.errors import HedgerowError
 from hedgerow.job.batch import SEPARATOR
-from hedgerow.job.job import Job, band_quantiles
+from hedgerow.job.job import NEVER, Job, band_quantiles
 from hedgerow.job.passage import Passage
 from hedgerow.job.settings import Settings
 from hedgerow.job.storage import save_job
@@ -178,7 +178,7 @@ class Result(Run):
             ledger = run.job.ledger
             source, series, times = Source(ledger["values"]), ledger["series"], ledger["time"]
             rows = np.flatnonzero(ledger["experts"])
-        newest = np.full(len(run.job.series), np.iinfo(np.int64).min)
+        newest = np.full(len(run.job.series), NEVER)
         np.maximum.at(newest, series[rows], times[rows])
         rows = rows[times[rows] == newest[series[rows]]]
         weights = np.full((len(rows), len(self.experts)), np.nan)

@@ -13,7 +13,7 @@ from uuid import UUID
 
 import numpy as np
 
-from hedgerow._atomic import PathLike, replacing
+from hedgerow._atomic import PathLike, destination, replacing
 from hedgerow._engine.bank import restored
 from hedgerow.errors import HedgerowError, StateError
 from hedgerow.job.job import Columns, Job
@@ -182,9 +182,7 @@ def locked(path: PathLike, wait: float = LOCK_WAIT) -> Iterator[None]:
     """Keep other jobs off a state file, from before it is read until after it is saved."""
     from filelock import FileLock, Timeout
 
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise HedgerowError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    target = destination(path)
     lock = FileLock(target.with_name(f".{target.name}.lock"), is_singleton=True)
     try:
         lock.acquire(wait)

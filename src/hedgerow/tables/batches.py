@@ -29,7 +29,7 @@ from hedgerow.tables.experts import (
 from hedgerow.tables.frames import Frame, cells_of, numbers_of
 from hedgerow.tables.keys import read_keys
 from hedgerow.tables.roles import columns_in, find_roles
-from hedgerow.tables.times import Times, read_times
+from hedgerow.tables.times import Times, read_times, refuse_gaps
 
 
 @dataclass(frozen=True)
@@ -229,7 +229,7 @@ def _add_keys_and_times(frame: Frame, job: Job, batch: Batch, time_format: str |
 
     time = read([frame.require(name, "time") for name in settings.time], job.time_format)
     assert time is not None
-    _refuse_gaps(time, settings.time[0], True)
+    refuse_gaps(time, settings.time[0])
     batch.time, job.time_format = time, time.format or job.time_format
     batch.known = read([settings.known], job.time_format)
     batch.issued = issued = read([settings.issued], job.time_format)
@@ -238,9 +238,4 @@ def _add_keys_and_times(frame: Frame, job: Job, batch: Batch, time_format: str |
     if settings.issued and not issued and not implied and batch.source.has_values().any():
         frame.require(settings.issued, "issued")
     if issued and not implied:
-        _refuse_gaps(issued, str(settings.issued), batch.source.has_values())
-
-
-def _refuse_gaps(times: Times, name: str, needed: Any) -> None:
-    if times.missing is not None and (gaps := times.missing & needed).any():
-        raise HedgerowError(f"Row {gaps.argmax() + 1}, column {name!r}: the time is empty.")
+        refuse_gaps(issued, str(settings.issued), batch.source.has_values())

@@ -9,7 +9,7 @@ import polars as pl
 
 from hedgerow.errors import HedgerowError, unknown
 from hedgerow.inputs import BAND, OWN
-from hedgerow.tables.frames import Frame, numbers_of, text_of
+from hedgerow.tables.frames import Frame, numbers_of, text_of, without_nan
 
 _COUNTERS = re.compile(
     r"(?i:|#|n[or]\.?|idx|index|row([ _.]?(n[or]?|num(ber)?|names?))?|unnamed: \d+|level_\d+"
@@ -129,9 +129,8 @@ def _counts_rows(column: pl.Series, outcomes: pl.Series | None) -> bool:
 
 
 def _looks_like_votes(column: pl.Series, outcomes: pl.Series | None) -> bool:
-    votes = (column.fill_nan(None) if column.dtype.is_float() else column).drop_nulls()
-    if outcomes is not None and outcomes.dtype.is_float():
-        outcomes = outcomes.fill_nan(None)
+    votes = without_nan(column).drop_nulls()
+    outcomes = None if outcomes is None else without_nan(outcomes)
     if outcomes is None or outcomes.null_count() == len(outcomes):
         return votes.n_unique() <= 2
     numeric = [each.dtype.is_numeric() or each.dtype == pl.Boolean for each in (votes, outcomes)]

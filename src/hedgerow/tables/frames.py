@@ -157,6 +157,11 @@ def numbers_of(column: pl.Series) -> NDArray[Any]:
     return numbers.to_numpy()
 
 
+def without_nan(column: pl.Series) -> pl.Series:
+    """A column of any type, with null as its only kind of empty cell."""
+    return column.fill_nan(None) if column.dtype.is_float() else column
+
+
 def text_of(column: pl.Series) -> pl.Series:
     """A column as text without stray spaces; an empty cell is null."""
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):

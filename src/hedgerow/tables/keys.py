@@ -10,7 +10,7 @@ from hedgerow._arrays import Codes
 from hedgerow.errors import HedgerowError
 from hedgerow.job.batch import SEPARATOR
 from hedgerow.job.codes import ranks
-from hedgerow.tables.frames import Frame
+from hedgerow.tables.frames import Frame, without_nan
 
 _MANY = 50_000
 
@@ -61,7 +61,7 @@ def _text(column: pl.Series) -> pl.Series:
 
 
 def _codes(column: pl.Series) -> Codes:
-    column = column.fill_nan(None) if column.dtype.is_float() else column
+    column = without_nan(column)
     if column.has_nulls():
         row = column.is_null().arg_true()[0]
         raise HedgerowError(f"Row {row + 1}, column {column.name!r}: the key is empty.")

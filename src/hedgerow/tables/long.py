@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hedgerow._arrays import Floats
 from hedgerow.errors import HedgerowError, listing
-from hedgerow.tables.frames import Frame
+from hedgerow.tables.frames import Frame, without_nan
 
 MODEL_COLUMNS = ("model_id", "model", "expert")
 VALUE_COLUMNS = ("value", "forecast", "prediction")
@@ -102,7 +102,7 @@ class LongTable:
         if column is None:
             return tasks.first
         cells = self.frame[column]
-        cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+        cells = without_nan(cells)
         given = np.flatnonzero(cells.is_not_null().to_numpy())
         source = tasks.first.copy()
         source[tasks.codes[given]] = given

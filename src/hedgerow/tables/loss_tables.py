@@ -14,7 +14,7 @@ from hedgerow.job.settings import read_settings
 from hedgerow.tables.experts import why_not_expert
 from hedgerow.tables.frames import Frame, numbers_of
 from hedgerow.tables.roles import columns_in, find_roles
-from hedgerow.tables.times import Times, read_times
+from hedgerow.tables.times import Times, read_times, refuse_gaps
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,7 @@ def read_losses(
         times = read_times(
             [frame[frame.require(name, "time")] for name in roles["time"]], time_format
         )
-        if times.missing is not None and times.missing.any():
-            row = times.missing.argmax() + 1
-            raise HedgerowError(f"Row {row}, column {roles['time'][0]!r}: the time is empty.")
+        refuse_gaps(times, roles["time"][0])
         if not (times.ticks[1:] > times.ticks[:-1]).all():
             order = np.argsort(times.ticks, kind="stable")
             if len(twice := np.flatnonzero(np.diff(times.ticks[order]) == 0)):

@@ -81,6 +81,12 @@ def read_times(
     return _add_clock(_read_column(columns[0], time_format, preferred), parts)
 
 
+def refuse_gaps(times: Times, name: str, needed: NDArray[np.bool_] | bool = True) -> None:
+    """Refuse an empty time in any of the rows that are `needed`."""
+    if times.missing is not None and (gaps := times.missing & needed).any():
+        raise HedgerowError(f"Row {gaps.argmax() + 1}, column {name!r}: the time is empty.")
+
+
 def holds_dates(column: pl.Series) -> bool:
     """Whether a column starts mostly with dates, typed or spelled. Clock times are not dates."""
     if column.dtype != pl.String:

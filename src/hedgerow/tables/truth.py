@@ -9,6 +9,7 @@ import polars as pl
 
 from hedgerow._arrays import Ticks
 from hedgerow.errors import HedgerowError, HedgerowWarning, listing
+from hedgerow.tables.frames import without_nan
 from hedgerow.tables.long import LongTable
 from hedgerow.tables.times import Times, read_times, show_time
 
@@ -157,7 +158,7 @@ def _time_columns(table: pl.DataFrame, time: Sequence[str]) -> list[str]:
 def _outcomes(table: LongTable, name: str, labels: bool) -> pl.Series:
     column = table.frame[name]
     if labels:
-        return column.fill_nan(None) if column.dtype.is_float() else column
+        return without_nan(column)
     return pl.Series(table.numbers(name), nan_to_null=True)
 
 
