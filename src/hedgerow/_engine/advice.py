@@ -84,10 +84,11 @@ class Advice(Record):
     def all_awake(self) -> bool:
         return self.attendance == len(self.awake)
 
-    def mix(self, weights: Vector, out: Vector) -> float:
+    def mix(self, weights: Vector, total: float, out: Vector) -> float:
         """Fill `out` with each component's convex mix, over the experts who gave it.
 
-        Returns how far the last lies above its `low`, which is more exact than their difference.
+        `weights` add up to `total`. Returns how far the last component lies above its `low`,
+        which is more exact than their difference.
         """
         rise = 0.0
         for component in range(len(out)):
@@ -97,10 +98,11 @@ class Advice(Record):
             for k in blocks(values):
                 sums += where(is_number(values[k]), weights[k] * (values[k] - low), 0)
                 shares += where(is_number(values[k]), weights[k], 0)
-            rise = sum_of(sums)
-            if len(out) > 1:
+            if len(out) == 1:
+                rise = sum_of(sums) / total
+            else:
                 share = sum_of(shares)
-                rise = rise / share if share > 0 else self.mean_rise(component)
+                rise = sum_of(sums) / share if share > 0 else self.mean_rise(component)
             out[component] = min(low + rise, self.high[component]) if rise == rise else rise
         return rise
 

@@ -49,7 +49,7 @@ class SingleRule(Learner):
     def forecast(self, advice: Advice, scoring: Scoring) -> int:
         self.mixer.play(advice.awake, self.weights)
         self.played_at = self.mixer.rule.rounds
-        self.rise = advice.mix(self.weights, self.mixed)
+        self.rise = advice.mix(self.weights, 1.0, self.mixed)
         return self.mixer.refuses(advice.all_awake())
 
     def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:

@@ -90,7 +90,8 @@ def _call(builder: Any, name: str, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
-def _llvm(name: str) -> Callable[..., Any]:
+def intrinsic(name: str) -> Callable[..., Any]:
+    """What emits one of LLVM's own functions on lanes."""
     return lambda builder, *values: _call(builder, f"llvm.{name}.v{WIDTH}f64", *values)
 
 
@@ -124,7 +125,7 @@ def _apply(builder: Any, address: Any, lanes: Any, second: Any) -> Any:
     return _by_lane(builder, lanes, lambda first: builder.call(function, [first, second]))
 
 
-_fused = _llvm("fmuladd")
+_fused = intrinsic("fmuladd")
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52
 
@@ -168,7 +169,7 @@ for _name, _symbol in [("lt", "<"), ("le", "<="), ("eq", "=="), ("ge", ">="), ("
 define(operator.and_, MASK, (MASK, MASK), ir.IRBuilder.and_)
 define(operator.or_, MASK, (MASK, MASK), ir.IRBuilder.or_)
 define(operator.neg, LANES, _ONE, ir.IRBuilder.fneg)
-define(abs, LANES, _ONE, _llvm("fabs"))
+define(abs, LANES, _ONE, intrinsic("fabs"))
 
 spread = primitive("spread", LANES, _ONE, lambda builder, lanes: lanes)
 where = primitive("where", LANES, (MASK, LANES, LANES), ir.IRBuilder.select)
@@ -176,8 +177,8 @@ is_number = primitive("is_number", MASK, _ONE, lambda b, x: b.fcmp_ordered("ord"
 # A NaN in the first argument of `maximum` or `minimum` gives the second.
 maximum = primitive("maximum", LANES, _TWO, _pick(">"))
 minimum = primitive("minimum", LANES, _TWO, _pick("<"))
-sqrt = primitive("sqrt", LANES, _ONE, _llvm("sqrt"))
-log = primitive("log", LANES, _ONE, _llvm("log"))
+sqrt = primitive("sqrt", LANES, _ONE, intrinsic("sqrt"))
+log = primitive("log", LANES, _ONE, intrinsic("log"))
 log1p = primitive("log1p", LANES, _ONE, lambda b, x: _by_lane(b, x, lambda v: _call(b, "log1p", v)))
 exp = primitive("exp", LANES, _ONE, lambda builder, x: _exponential(builder, x)[0])
 # exp(x) - 1 - x, without cancellation near zero.

@@ -92,8 +92,8 @@ def best_awake(scores: Vector, awake: Vector) -> float:
 
 
 @step
-def restrict(weights: Vector, awake: Vector, fallback: Vector) -> None:
-    """Make `weights` sum to 1 over the awake experts, of whom there must be one."""
+def drop_sleepers(weights: Vector, awake: Vector, fallback: Vector) -> float:
+    """Leave weight only on the awake experts, of whom there must be one; return its total."""
     lanes = 0.0
     for k in blocks(weights):
         weights[k] = where(awake[k] > 0, weights[k] * awake[k], 0)
@@ -103,8 +103,25 @@ def restrict(weights: Vector, awake: Vector, fallback: Vector) -> None:
         for k in blocks(weights):
             weights[k] = fallback[k] * awake[k]
         total = dot(fallback, awake)
+    return float(total)
+
+
+@step
+def restrict(weights: Vector, awake: Vector, fallback: Vector) -> None:
+    """Make `weights` sum to 1 over the awake experts."""
+    total = drop_sleepers(weights, awake, fallback)
     for k in blocks(weights):
         weights[k] /= total
+
+
+@step
+def teach(rule: RuleState, round: Round, discount: float) -> None:
+    """Update a rule with a round that is filled in, count it, and forget."""
+    if len(round.losses) > 1:
+        rule.update(round)
+    rule.rounds += 1
+    if discount < 1:
+        rule.forget(discount)
 
 
 class Mixer(Record):
@@ -194,11 +211,7 @@ class Mixer(Record):
                 round.enter(k, round.losses[k], paid, round.spread, everyone)
                 self.drift[k] += round.drift * everyone[k]
         round.rate, round.gap = math.inf, 0.0
-        if len(played) > 1:
-            rule.update(round)
-        rule.rounds += 1
-        if self.discount < 1:
-            rule.forget(self.discount)
+        teach(rule, round, self.discount)
         return 0
 
     def report(self, trace: int, row: int) -> None:

@@ -21,7 +21,6 @@ class Tally(Record):
         for k in blocks(losses):
             regret = where(awake[k] > 0, paid - losses[k], 0)
             regret = regret * awake[k] if degrees else regret
-            # Choosing between the old total and a new one would compile to a slow masked store.
             total = where((awake[k] > 0) & (totals[k] == -math.inf), 0, totals[k]) + regret
             totals[k], worst = total, maximum(total, worst)
             if discount < 1:

@@ -23,6 +23,7 @@ from hedgerow._engine.lanes import (
     WIDTH,
     WORD,
     define,
+    intrinsic,
     primitive,
     shuffle,
 )
@@ -114,6 +115,9 @@ def _row(builder: Any, matrix: Any, row: Any) -> Any:
 
 def _store(locate: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, vector: Any, index: Any, value: Any) -> Any:
+        if value.type == DOUBLES:
+            # Else `v[k] = where(mask, new, v[k])` becomes a masked store, many times slower on AMD.
+            value = intrinsic("arithmetic.fence")(builder, value)
         builder.store(value, locate(builder, vector, index), align=8)
         return cgutils.voidptr_t(None)
 

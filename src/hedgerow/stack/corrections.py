@@ -79,10 +79,14 @@ class RegressionState(CorrectionState):
         shrink, fade = residuals.shrink, self.fade
         used = features if self.reads_experts else residuals.signals
         for k in blocks(used):
-            known = 0.0
-            for row in range(len(used)):
-                known += features[row] * learned[row][k]
-            gain[k] = shrink * (features[k] / self.penalty - fade * known)
+            # Two sums, since each addition waits for the last.
+            even, odd = 0.0, 0.0
+            for row in range(0, len(used) - 1, 2):
+                even += features[row] * learned[row][k]
+                odd += features[row + 1] * learned[row + 1][k]
+            if len(used) % 2:
+                even += features[len(used) - 1] * learned[len(used) - 1][k]
+            gain[k] = shrink * (features[k] / self.penalty - fade * (even + odd))
         root = 1 / math.sqrt(1 + shrink * dot(gain, features))
         surprise = root * (residuals.residual - shrink * dot(self.coefficients, features))
         for k in blocks(used):

@@ -2,7 +2,7 @@
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.combining import Learner
-from hedgerow._engine.mixer import restrict
+from hedgerow._engine.mixer import drop_sleepers
 from hedgerow._engine.records import Many, Record, kept, part, scratch, setting
 from hedgerow._engine.scoring import Scoring
 from hedgerow._engine.vectors import Vector, blocks
@@ -62,15 +62,14 @@ class StackLearner(Learner):
             weights[k] = 0
         for member in range(len(shares)):
             proposal = panel.proposals[member]
-            for k in blocks(weights):
-                proposal[k] *= panel.prior[k]
-            restrict(proposal, panel.trusted, panel.prior)
-            advice.mix(proposal, self.mixed)
+            total = drop_sleepers(proposal, panel.say, panel.everyone)
+            advice.mix(proposal, total, self.mixed)
             for component in range(len(self.mixed)):
                 panel.options.values[component][member] = self.mixed[component]
+            share = shares[member] / total
             for k in blocks(weights):
-                weights[k] += shares[member] * proposal[k]
-        advice.mix(weights, self.mixed)
+                weights[k] += share * proposal[k]
+        advice.mix(weights, 1.0, self.mixed)
 
     def correct(self, advice: Advice, scoring: Scoring) -> None:
         residuals, shares = self.residuals, self.blends[1].shares

@@ -32,18 +32,18 @@ class MeanState(Proposer):
     started: bool = kept()
 
     def propose(self, advice: Advice, panel: Panel) -> None:
-        out, trusted, typical = panel.proposals[self.index], panel.trusted, 0.0
+        out, trusted, distances, heads = panel.proposals[self.index], panel.trusted, 0.0, 0.0
         for k in blocks(out):
-            out[k] = 0
-        if self.started:
-            for component in range(len(panel.median)):
-                values, median = advice.values[component], panel.median[component]
-                for k in blocks(out):
-                    out[k] += where(is_number(values[k]), abs(values[k] - median), 0)
-            heads = 0.0
+            out[k] = 0.0 if self.started else 1.0
+        if not self.started:
+            return
+        for component in range(len(panel.median)):
+            values, median = advice.values[component], panel.median[component]
             for k in blocks(out):
-                heads += trusted[k]
-            typical = dot(out, trusted) / sum_of(heads)
+                out[k] += where(is_number(values[k]), abs(values[k] - median), 0)
+        for k in blocks(out):
+            distances, heads = distances + out[k] * trusted[k], heads + trusted[k]
+        typical = sum_of(distances) / sum_of(heads)
         unit = 1 / typical if typical > 1e-290 else 0.0
         for k in blocks(out):
             distance = unit * out[k]
@@ -143,8 +143,8 @@ class MemberState(Proposer):
             out[k] = where(out[k] > NEGLIGIBLE, out[k], 0)
         if not self.gradient:
             for k in blocks(out):
-                self.played[k] = out[k] * panel.prior[k]
-            restrict(self.played, panel.trusted, panel.prior)
+                self.played[k] = out[k]
+            restrict(self.played, panel.say, panel.everyone)
 
     def absorb(self, advice: Advice, scoring: Scoring, panel: Panel) -> None:
         excess, paid = self.excess, 0.0

@@ -81,6 +81,7 @@ class Panel(Record):
     """Whether forecasts are probabilities or votes, which have no units and cannot go wild."""
     tolerance: float = setting()
     prior: Vector = setting()
+    everyone: Vector = setting()
     outcomes: float = kept()
     last: float = kept()
     reach: float = kept()
@@ -90,6 +91,8 @@ class Panel(Record):
     """The middle experts' values, which are one and the same when their number is odd."""
     trusted: Vector = issued()
     """The experts who are awake and not wild."""
+    say: Vector = scratch()
+    """`trusted` times the prior."""
     proposals: Matrix = scratch("members", "experts")
     """Each member's weights."""
     median: Vector = scratch("components")
@@ -116,6 +119,8 @@ class Panel(Record):
             self.below[component], self.above[component] = max_of(below), min_of(above)
             if self.outcomes >= SCREEN_AFTER and self.reach > 0:
                 self.screen(advice, component)
+        for k in blocks(trusted):
+            self.say[k] = trusted[k] * self.prior[k]
 
     def middle(self, component: int, towards: float) -> float:
         """The middle expert's value; of two, the one nearer to `towards`."""

@@ -123,7 +123,8 @@ class Stack(Method):
             options=_options(len(self.members)),
             bounded=loss.on_probabilities or loss.on_votes or setup.classes > 0,
             tolerance=self.screen or math.inf,
-            prior=setup.prior or [1.0] * setup.experts,
+            prior=setup.weights / setup.weights.max(),
+            everyone=[1.0] * setup.experts,
         )
 
     def _residuals(self, setup: Setup, loss: BaseLoss) -> Part:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow._engine.lanes import max_of, maximum, min_of, minimum
 from hedgerow._engine.layout import Part
-from hedgerow._engine.mixer import Round, RuleState, dot, restrict
+from hedgerow._engine.mixer import Round, RuleState, dot, restrict, teach
 from hedgerow._engine.records import Record, kept, part, setting
 from hedgerow._engine.vectors import Vector, blocks
 from hedgerow.errors import HedgerowError
@@ -58,10 +58,7 @@ class Rounds(Record):
             pending[k] = 0
         # Forgetting through a long tie would only run the state down to nothing.
         if round.spread > NEGLIGIBLE and len(pending) > 1:
-            rule.update(round)
-            rule.rounds += 1
-            if self.discount < 1:
-                rule.forget(self.discount)
+            teach(rule, round, self.discount)
 
 
 def check_rule(rule: object, role: str) -> None:
