@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hedgerow.errors import HedgerowError
+from hedgerow.tables.clock_changes import unfold_repeated_hour
 from hedgerow.tables.times import (
     holds_clock_times,
     holds_dates,
     read_times,
-    show_time,
-    unfold_repeated_hour,
 )
+from hedgerow.ticks import show_time
 
 
 def read(values, *args, **options):

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from hedgerow._atomic import PathLike
+from hedgerow._engine.workers import using_threads
 from hedgerow._specs import whole
 from hedgerow.catalogue import RuleLike
 from hedgerow.combiner import Combiner
@@ -106,7 +107,7 @@ def combine(
     engine = _engine_of(type(forecasts))
     saved = None if resume is None or engine else _saved_job(resume, loss)
     options: dict[str, Any] = {"keep_weights": keep_weights, "reissue": reissue}
-    options["threads"] = None if threads is None else whole("threads", threads, least=1)
+    threads = None if threads is None else whole("threads", threads, least=1)
     if not (engine or is_table(forecasts) or isinstance(forecasts, _PATHS)):
         if truth is not None:
             raise HedgerowError("truth is matched by columns, so the forecasts must be a table.")
@@ -119,8 +120,9 @@ def combine(
     request = Request(None if named else y, saved, given, experts, prior, truth, awake, time_format)
     if engine:
         lazily = import_module(f"hedgerow.integrations.{engine}").combine
-        return lazily(forecasts, request, resume, options)  # type: ignore[no-any-return]
-    run, frame, render = combine_table(forecasts, request, options)
+        return lazily(forecasts, request, resume, options | {"threads": threads or 1})  # type: ignore[no-any-return]
+    with using_threads(threads):
+        run, frame, render = combine_table(forecasts, request, options)
     return result_of(run, frame=frame, render=render)
 
 

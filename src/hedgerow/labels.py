@@ -13,6 +13,13 @@ from hedgerow.inputs import is_empty
 Place = Callable[[tuple[int, ...]], str]
 
 
+def spelled(value: Any) -> str:
+    """A key or a class as a table's column spells it."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+
+
 def _empty(cells: NDArray[Any]) -> Flags:
     if cells.dtype == object:
         return np.array([is_empty(cell) for cell in cells.flat], bool).reshape(cells.shape)
@@ -66,11 +73,9 @@ def code_classes(cells: NDArray[Any], classes: Sequence[str], place: Place) -> F
     index, codes = {name: code for code, name in enumerate(classes)}, np.full(cells.shape, np.nan)
     given = ~_empty(cells)
     present = cells[given].tolist()
-    spelled = {
-        cell: str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
-        for cell in set(present)
+    found = {
+        cell: index.get(str(cell), index.get(spelled(cell).lower(), -1)) for cell in {*present}
     }
-    found = {cell: index.get(text, index.get(text.lower(), -1)) for cell, text in spelled.items()}
     codes[given] = [found[cell] for cell in present]
     if (codes == -1).any():
         label, where = _first(cells, codes == -1)

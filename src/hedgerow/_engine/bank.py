@@ -14,7 +14,7 @@ from hedgerow._engine.loop import BOTH, Call, loop_for
 from hedgerow._engine.records import SCOPES
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source, address_of, aligned
-from hedgerow._engine.workers import work_through
+from hedgerow._engine.workers import fill, work_through
 
 # A call of the loop touches about this many numbers, a few hundredths of a second's work.
 _NUMBERS_PER_CALL = 50_000_000
@@ -50,8 +50,7 @@ class Bank:
             return old
         if not len(blank):
             return np.empty(shape)
-        new = aligned(shape)
-        new[...] = blank
+        new = _filled(shape, blank)
         if len(old):
             new[tuple(map(slice, old.shape))] = old
         return new
@@ -62,8 +61,7 @@ class Bank:
         twin.pool_of, twin.memory = self.pool_of, dict(self.memory)
         for scope, memory in self.memory.items():
             if memory.size and not (share_tickets and scope == "ticket"):
-                twin.memory[scope] = aligned(memory.shape)
-                twin.memory[scope][...] = memory
+                twin.memory[scope] = _filled(memory.shape, memory)
         return twin
 
     def counts(self) -> dict[str, int]:
@@ -128,6 +126,12 @@ class Bank:
 
         stride = math.ceil(_NUMBERS_PER_CALL / (sum(self.layout.sizes.values()) + 100))
         work_through(schedule.cuts, start_worker, stride)
+
+
+def _filled(shape: tuple[int, ...], values: Floats) -> Floats:
+    array = aligned(shape)
+    fill(array, values)
+    return array
 
 
 def restored(

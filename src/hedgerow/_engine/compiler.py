@@ -114,6 +114,12 @@ def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         compiled = cache(lambda: compile_kernel(function, signature))
-        return lambda *arguments: compiled()(*arguments)
+
+        def call(*arguments: Any) -> Any:
+            with _lock:  # threads that arrive together compile once
+                entry = compiled()
+            return entry(*arguments)
+
+        return call
 
     return decorate

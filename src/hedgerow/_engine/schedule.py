@@ -11,7 +11,7 @@ from hedgerow._engine.compiler import kernel
 from hedgerow._engine.loop import BOTH, ISSUE, SETTLE
 
 # The rows of a shorter run stay in the processor's caches in any order.
-_LONG = 200_000
+_LONG = 50_000
 
 
 @dataclass(frozen=True)
@@ -50,28 +50,6 @@ class Schedule:
         codes = np.asarray(tickets, np.int32) * np.int32(4) + np.int32(action)
         needed = int(np.max(tickets, initial=0)) + 1
         return cls(np.asarray(rows, np.int32), codes, [0, len(codes)], needed)
-
-
-@kernel("void(i4[::1], i4[::1], i8[::1], i4[::1])")
-def _distribute(order: Codes, keys: Codes, starts: Ticks, out: Codes) -> None:
-    for index in range(len(order)):
-        starts[keys[order[index]] + 1] += 1
-    for key in range(1, len(starts)):
-        starts[key] += starts[key - 1]
-    for index in range(len(order)):
-        key = keys[order[index]]
-        out[starts[key]] = order[index]
-        starts[key] += 1
-
-
-def sort_by(order: Codes, *keys: Codes) -> Codes:
-    """Reorder rows by small non-negative keys, the first foremost. Stable, and linear in time."""
-    for key in reversed(keys):
-        if len(order) and (largest := int(key.max())):
-            out = np.empty_like(order)
-            _distribute(order, key, np.zeros(largest + 2, np.int64), out)
-            order = out
-    return order
 
 
 @kernel("i8(i4[::1], i4[::1], i4[::1], i4[::1], i4[::1], i4[::1], i4[:, ::1], i8[::1], i8, b1)")

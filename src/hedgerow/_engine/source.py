@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from hedgerow._engine.vectors import (
     tail,
     view,
 )
+from hedgerow._engine.workers import in_pieces, mapped
 
 # The first two are float64 with no expert absent, side by side or not.
 _PACKED, _COLUMNS, _FLOAT64, _FLOAT32, _INT64, _INT32 = range(6)
@@ -32,7 +34,6 @@ _TYPES = {
     np.dtype(np.int64): _INT64,
     np.dtype(np.int32): _INT32,
 }
-_CELLS_IN_CACHE = 50_000
 Column = NDArray[Any] | None
 _word_at, _HEADER = ctypes.c_ssize_t.from_address, object.__basicsize__
 
@@ -48,6 +49,11 @@ def aligned(shape: tuple[int, ...]) -> Floats:
     """An uninitialised array that starts on a cache line: a block astride two is twice as slow."""
     room = np.empty(math.prod(shape) + 7)
     return np.ndarray(shape, buffer=room, offset=-address_of(room) % 64)
+
+
+def are_numbers(values: NDArray[Any]) -> Flags:
+    """Which cells are not NaN."""
+    return mapped(np.equal, values, values)
 
 
 class Source:
@@ -82,8 +88,8 @@ class Source:
         starts = [start + component * by_component for component in range(self.components)]
         if (kind := _TYPES[values.dtype]) == _FLOAT64 and by_expert == 8:
             return np.array([_PACKED, by_row, *starts], np.int64)
-        columns = np.add.outer(starts, np.arange(self.experts) * by_expert)
-        return np.concatenate([[_COLUMNS if kind == _FLOAT64 else kind, by_row], columns.ravel()])
+        columns = (start + by_expert * np.arange(self.experts) for start in starts)
+        return np.concatenate([(_COLUMNS if kind == _FLOAT64 else kind, by_row), *columns])
 
     def column(self, component: int, expert: int) -> Column:
         """One expert's values in every row, or None if it is absent."""
@@ -96,33 +102,44 @@ class Source:
         if isinstance(self.values, np.ndarray):
             return self.values[rows].astype(np.float64)
         count = len(range(self.rows)[rows]) if isinstance(rows, slice) else len(rows)
-        taken = np.full((self.components, self.experts, count), np.nan)
+        taken = np.empty((self.components, self.experts, count))
         for component, columns in enumerate(self.values):
             for expert, column in enumerate(columns):
-                if column is not None:
-                    taken[component, expert] = column[rows]
+                taken[component, expert] = np.nan if column is None else column[rows]
         return taken.transpose(2, 0, 1)
 
-    def packed(self) -> "Source":
-        """The same values with each row in one piece, for reading rows out of order."""
+    def packed(self, room: Floats | None) -> "Source":
+        """The same values with each row in one piece, for reading rows out of order.
+
+        They go into `room` if that has their size.
+        """
         if self.table[0] == _PACKED:
             return self
-        values = np.empty((self.rows, self.components, self.experts))
-        stride = max(_CELLS_IN_CACHE // (self.components * self.experts), 1024)
-        for start in range(0, self.rows, stride):
-            values[start : start + stride] = self.take(slice(start, start + stride))
+        shape = self.rows, self.components, self.experts
+        fits = room is not None and room.size == math.prod(shape)
+        values = room.reshape(shape) if room is not None and fits else np.empty(shape)
+
+        def pack(rows: slice) -> None:
+            values[rows] = self.take(rows)
+
+        # Each piece costs a call for each column, so it must not be too short.
+        in_pieces(self.rows, pack, min(self.components * self.experts, 32))
         return Source(values)
 
     def has_values(self) -> Flags:
         """For each row, whether any cell is not empty. It stops as soon as it knows."""
         found, empty = np.zeros(self.rows, bool), None
-        for component, expert in np.ndindex(self.components, self.experts):
-            if (column := self.column(component, expert)) is not None:
-                rows = slice(None) if empty is None else empty
-                found[rows] = ~np.isnan(column[rows])
-                empty = np.flatnonzero(~found) if empty is None else empty[~found[empty]]
-                if not len(empty):
-                    break
+        for component, expert in product(range(self.components), range(self.experts)):
+            if (column := self.column(component, expert)) is None:
+                continue
+            if empty is None:
+                found = are_numbers(column)
+                empty = np.flatnonzero(~found)
+            else:
+                found[empty] = are_numbers(column[empty])
+                empty = empty[~found[empty]]
+            if not len(empty):
+                break
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:

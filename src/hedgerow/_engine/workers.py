@@ -1,39 +1,108 @@
-"""Spread independent runs of events over threads, in slices short enough to stop and report."""
+"""Spread work over threads: runs of events, and passes over long arrays."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow._engine.faults import Fault
 
+T = TypeVar("T")
+R = TypeVar("R")
 Progress = Callable[[int, int], None]
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+# A thread is worth starting for this many numbers. A piece of this many stays in the cache.
+_SHARE, _PIECE = 250_000, 65_536
 
 
 @contextmanager
-def reporting(progress: Progress) -> Iterator[None]:
-    """While open, long runs call `progress(done, total)`, possibly from another thread."""
-    token = _progress.set(progress)
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _progress.reset(token)
+        variable.reset(token)
 
 
-def available_threads() -> int:
-    """The processors that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def reporting(progress: Progress) -> AbstractContextManager[None]:
+    """While open, long runs call `progress(done, total)`, possibly from another thread."""
+    return _setting(_progress, progress)
+
+
+def using_threads(count: int | None) -> AbstractContextManager[None]:
+    """While open, work takes this many threads; None is one for each processor."""
+    return _setting(_threads, count)
+
+
+def thread_count(is_large: bool = True) -> int:
+    """How many threads a piece of work gets. A small one gets several only on request."""
+    if (asked := _threads.get()) or not is_large:
+        return asked or 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def shares(count: int, least: int = 0, width: int = 1) -> list[slice]:
+    """Divide `count` rows of `width` numbers among threads, giving each at least `least`."""
+    least = max(least, _SHARE // width, 1)
+    threads = 1 if count < 2 * least else min(thread_count(), count // least)
+    return [slice(n * count // threads, (n + 1) * count // threads) for n in range(threads)]
+
+
+def at_once(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`work` on each item, each in a thread of its own."""
+    if len(items) == 1:
+        return [work(items[0])]
+    with ThreadPoolExecutor(len(items) - 1) as threads:
+        others = [threads.submit(work, item) for item in items[1:]]
+        return [work(items[0]), *(other.result() for other in others)]
+
+
+def in_pieces(count: int, work: Callable[[slice], R], width: int = 1) -> list[R]:
+    """`work` on all of `count` rows of `width` numbers, in slices that fit the cache."""
+    stride = max(_PIECE // width, 1)
+
+    def through(share: slice) -> list[R]:
+        starts = range(share.start, share.stop, stride)
+        return [work(slice(start, min(start + stride, share.stop))) for start in starts]
+
+    done = at_once(through, shares(count, width=width))
+    return [result for results in done for result in results]
+
+
+def mapped(function: Callable[..., Any], *arrays: NDArray[Any], out: Any = None) -> NDArray[Any]:
+    """`function(*arrays)`, for one that treats each row alone: threaded, with small temporaries."""
+    if (count := len(arrays[0])) <= _PIECE and out is None:
+        return np.asarray(function(*arrays))
+    like = function(*(array[:1] for array in arrays))
+    filled = np.empty((count, *like.shape[1:]), like.dtype) if out is None else out
+
+    def fill(piece: slice) -> None:
+        filled[piece] = function(*(array[piece] for array in arrays))
+
+    in_pieces(count, fill, like.size)
+    return filled
+
+
+def fill(array: NDArray[Any], values: Any) -> None:
+    """`array[...] = values`. Threads help, since the system takes a while to provide new memory."""
+    if array.size < 2 * _SHARE:
+        array[...] = values
+    else:
+        mapped(np.asarray, np.broadcast_to(values, array.shape), out=array)
 
 
 def work_through(
     cuts: list[int], start_worker: Callable[[], Callable[[int, int], int]], stride: int
 ) -> None:
-    """Give each stretch between `cuts` to a thread, `stride` events a call; raise any `Fault`."""
+    """Let threads take the stretches between `cuts`, `stride` events a call; raise any `Fault`."""
     progress = _progress.get()
     if len(cuts) == 2 and cuts[1] <= stride and not progress:
         if status := start_worker()(*cuts):
@@ -56,7 +125,7 @@ def work_through(
     if len(cuts) <= 2:
         statuses = [work(cuts[0], cuts[-1])]
     else:
-        with ThreadPoolExecutor(len(cuts) - 1) as threads:
+        with ThreadPoolExecutor(thread_count()) as threads:
             try:
                 tasks = [threads.submit(work, first, last) for first, last in pairwise(cuts)]
                 statuses = [task.result() for task in tasks]

@@ -4,6 +4,8 @@ import numpy as np
 
 from hedgerow._arrays import Codes, Flags, has_nan
 from hedgerow._engine.schedule import Schedule
+from hedgerow._engine.source import are_numbers
+from hedgerow._engine.workers import fill
 from hedgerow.job.batch import Batch
 from hedgerow.job.hindsight import choose_issues
 from hedgerow.job.job import Job
@@ -15,16 +17,14 @@ from hedgerow.job.timing import FOREVER, Timeline, time_rows
 from hedgerow.learners import carried_forward
 
 
-def advance(
-    job: Job, batch: Batch, *, keep_weights: bool, reissue: bool = False, threads: int | None = None
-) -> Passage:
+def advance(job: Job, batch: Batch, *, keep_weights: bool, reissue: bool = False) -> Passage:
     """Issue the batch's new rows and learn what is due. The job is spoiled if this raises."""
     check_clock(job, batch)
     settings, count = job.settings, batch.source.rows
     series = job.enrol(batch.series_names, batch.pool_names)
     plain = job.clock == "count" and len(job.series) == 1 and not job.ledger
     if not (plain and settings.settles_at_once and not has_nan(batch.outcomes)):
-        return _advance_in_order(job, batch, series, keep_weights, reissue, threads)
+        return _advance_in_order(job, batch, series, keep_weights, reissue)
     # One series whose rows all settle at once needs no schedule, and leaves nothing to remember.
     run = start_passage(job, batch, {"outcome": batch.outcomes}, keep_weights, np.empty(count))
     run_banks(run, Schedule.immediate(count, job.tickets if job.waiting else 0), None)
@@ -37,11 +37,11 @@ def advance(
 
 
 def _advance_in_order(
-    job: Job, batch: Batch, series: Codes, keep_weights: bool, reissue: bool, threads: int | None
+    job: Job, batch: Batch, series: Codes, keep_weights: bool, reissue: bool
 ) -> Passage:
     settings, count = job.settings, batch.source.rows
     rows, forecast, too_old = gather_rows(job, batch, series)
-    steps = Timeline.of(job.pool_of[rows["series"]], rows["time"], rows.get("offset"))
+    steps = Timeline.of(job.pools_of(rows["series"]), rows["time"], rows.get("offset"))
     if settings.issued and (unstated := forecast & (rows["issued"] == FOREVER)).any():
         imply_issue_times(job, rows, steps, unstated)
     candidates = np.arange(len(forecast), dtype=np.int32)
@@ -52,7 +52,8 @@ def _advance_in_order(
         raise refuse_change(job, batch, matching)
     timing = time_rows(job, rows, steps, forecast)
     issued, late, kept_back = choose_issues(job, rows, matching, timing, forecast, count)
-    run = start_passage(job, batch, rows, keep_weights, np.full(len(forecast), np.nan))
+    run = start_passage(job, batch, rows, keep_weights, np.empty(len(forecast)))
+    fill(run.regret, np.nan)
     run.course, run.skipped = Course(matching.order, steps, timing, issued), too_old | late
     if run.trace is not None:
         run.trace.fill(np.nan)
@@ -61,9 +62,10 @@ def _advance_in_order(
         settled = np.isnan(job.ledger["outcome"]) & ~np.isnan(rows["outcome"][count:])
         settled[matching.originals[matching.originals >= count] - count] = True
         run.scored = np.flatnonzero(settled & issued[count:]).astype(np.int32)
-    run_in_order(run, matching.order, timing, issued, threads)
+    run_in_order(run, matching.order, timing, issued)
     _fill_in(run, matching, issued)
-    unmatched = ~forecast[:count] & ~np.isnan(batch.outcomes) & ~too_old
+    unmatched = ~(forecast[:count] | too_old)
+    unmatched[unmatched] = ~np.isnan(batch.outcomes[unmatched])
     unmatched[matching.repeats[forecast[matching.originals]]] = False
     run.counts = {
         "repeated": int(np.count_nonzero(forecast[matching.repeats])),
@@ -84,7 +86,7 @@ def _fill_in(run: Passage, matching: Matching, issued: Flags) -> None:
         output[matching.repeats[~earlier]] = output[matching.originals[~earlier]]
         if name in ledger:
             output[matching.repeats[earlier]] = ledger[name][matching.originals[earlier] - count]
-    if has_nan(run.regret):
+    if not are_numbers(run.regret).all():
         series = run.rows["series"][order]
         starts = np.searchsorted(series, np.arange(len(run.job.series)))[series]
         run.regret[order] = carried_forward(run.regret[order], starts)

@@ -30,7 +30,7 @@ def choose_issues(
     hindsight = overtaken(rows["series"])
     if job.settings.rule.pooled:
         # A series that lags its pool still gets live forecasts, but no history made afterwards.
-        hindsight |= overtaken(job.pool_of[rows["series"]]) & known[:count]
+        hindsight |= overtaken(job.pools_of(rows["series"])) & known[:count]
     redo = matching.changed & ~hindsight[matching.repeats] & ~known[matching.repeats]
     kept_back = int(np.count_nonzero(matching.changed & ~redo))
     issued = forecast.copy()

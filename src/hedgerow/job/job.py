@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from hedgerow._engine.layout import Layout
 from hedgerow.errors import StateError
 from hedgerow.inputs import as_prior
 from hedgerow.intervals import interval_layout
+from hedgerow.job.codes import look_up, run_starts
 from hedgerow.job.settings import Settings
 from hedgerow.learners import Standing, moved, task_layout, with_newcomers
 from hedgerow.losses import as_loss
@@ -154,31 +154,24 @@ class Job:
         """
         if len(names) == 1 and names == self.series and pools == self.pools:
             return _ONE
-        old = _keys(self.series, [self.pools[pool] for pool in self.pool_of.tolist()])
-        given = _keys(names, pools)
-        everyone = sorted({*old, *given} if old and given != old else given)
-        index = (
-            {}
-            if everyone == given and old in ([], given)
-            else dict(zip(everyone, count(), strict=False))
-        )
+        known = len(self.series)
+        names = [*self.series, *names]
+        pools = [*map(self.pools.__getitem__, self.pool_of.tolist()), *pools]
+        # Text sorts several times as fast as tuples do.
+        keys = names if len(set(pools)) == 1 else list(map("{}\0{}".format, pools, names))
+        order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int32)
+        starts, places = run_starts(np.array(keys, object)[order]), np.empty_like(order)
+        places[order] = starts.cumsum() - 1
+        firsts = order[starts]
+        if len(firsts) > known or (firsts != np.arange(known)).any():
+            series, owners = (np.array(each, object)[firsts] for each in (names, pools))
+            heads = run_starts(owners)
+            pool_of = heads.cumsum(dtype=np.int32) - np.int32(1)
+            self._renumber(series.tolist(), owners[heads].tolist(), pool_of, places[:known])
+        return places[known:]
 
-        def places(keys: list[str]) -> Codes:
-            found = map(index.__getitem__, keys) if index else range(len(keys))
-            return np.fromiter(found, np.int32, len(keys))
-
-        if everyone != old:
-            order = np.empty(len(everyone), np.intp)
-            order[np.append(places(old), places(given))] = np.arange(len(old) + len(given))
-            names = [*self.series, *names]
-            pools = [*(self.pools[pool] for pool in self.pool_of.tolist()), *pools]
-            by_series = [pools[each] for each in order.tolist()]
-            numbers = {pool: number for number, pool in enumerate(dict.fromkeys(by_series))}
-            pool_of = np.fromiter(map(numbers.__getitem__, by_series), np.int32, len(order))
-            self._renumber(
-                [names[each] for each in order.tolist()], list(numbers), pool_of, places(old)
-            )
-        return places(given)
+    def pools_of(self, series: Codes) -> Codes:
+        return look_up(self.pool_of, series)
 
     def _renumber(self, series: list[str], pools: list[str], pool_of: Codes, places: Codes) -> None:
         """Take up new lists of series and pools, in which the old series have these `places`."""
@@ -211,11 +204,6 @@ class Job:
         }
         for bank in self.banks.values():
             bank.memory["ticket"] = bank.memory["ticket"][kept]
-
-
-def _keys(series: Sequence[str], pools: Sequence[str]) -> list[str]:
-    """Text that sorts by pool, then by series. A million tuples would take several times longer."""
-    return [f"{pool}\0{name}" for pool, name in zip(pools, series, strict=True)]
 
 
 def _widened(values: NDArray[Any], count: int, filler: float) -> NDArray[Any]:

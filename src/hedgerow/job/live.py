@@ -1,10 +1,9 @@
 """A job kept ready for single events: plain lists for its series, and spare room in its banks."""
 
 import copy
-import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,9 @@ from hedgerow._engine.loop import SETTLE
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.job.batch import SEPARATOR
 from hedgerow.job.job import NEVER, Job
+from hedgerow.labels import spelled
 from hedgerow.learners import Standing
+from hedgerow.ticks import DATED, time_of
 
 # How many forecasts of one series stay open, unless `window` is a count.
 MOST_OPEN = 100_000
@@ -24,14 +25,7 @@ Held = tuple[int, int]
 
 def _name(key: Hashable) -> str:
     parts = key if isinstance(key, tuple) else ("" if key is None else key,)
-    return SEPARATOR.join(map(_spelled, parts))
-
-
-def _spelled(part: Hashable) -> str:
-    """A value as a table's key column spells it."""
-    if isinstance(part, bool | np.bool_):
-        return str(part).lower()
-    return str(part).removesuffix(".0") if isinstance(part, float | np.floating) else str(part)
+    return SEPARATOR.join(map(spelled, parts))
 
 
 def instant(key: Hashable) -> Hashable:
@@ -68,7 +62,7 @@ class LiveJob:
             for entry in np.flatnonzero(
                 (ledger["ticket"] >= 0) & np.isnan(ledger["outcome"])
             ).tolist():
-                key = int(ledger["series"][entry]), self._time_key(int(ledger["time"][entry]))
+                key = int(ledger["series"][entry]), time_of(ledger["time"][entry], job.clock)
                 self.earlier.setdefault(key, []).append(entry)
 
     def connect(self) -> None:
@@ -187,19 +181,9 @@ class LiveJob:
                 del self._pool_index[self.pools.pop()]
             self.indexes.clear()
 
-    def _time_key(self, tick: int) -> Hashable:
-        if self.job.clock in ("local", "zoned"):
-            zone = UTC if self.job.clock == "zoned" else None
-            return datetime(1970, 1, 1, tzinfo=zone) + timedelta(microseconds=tick)
-        if self.job.clock == "decimal":
-            return math.copysign(
-                np.int64(tick if tick >= 0 else ~tick).view(np.float64).item(), tick
-            )
-        return tick
-
     def _as_time(self, key: Hashable) -> Hashable:
-        """A key as `_time_key` would spell it, if it is a date in another form."""
-        if self.job.clock in ("local", "zoned") and not isinstance(key, datetime):
+        """A key as `time_of` would spell it, if it is a date in another form."""
+        if self.job.clock in DATED and not isinstance(key, datetime):
             try:
                 return datetime.fromisoformat(str(key))
             except ValueError:

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hedgerow._arrays import Codes, Flags, Floats, Ticks
-from hedgerow._engine.schedule import sort_by
+from hedgerow._engine.workers import in_pieces
 from hedgerow.errors import HedgerowError
 from hedgerow.job.batch import Batch
-from hedgerow.job.codes import ranks, run_starts
+from hedgerow.job.codes import look_up, ranks, run_starts, sort_by
 from hedgerow.job.job import Columns, Job
 from hedgerow.job.timing import FOREVER, Timeline
+
+_SAMPLE = 50_000
 
 
 def _no_rows() -> Codes:
@@ -75,19 +77,19 @@ def match(
     """Match the `candidates` (the ledger's rows first), and give each its standing outcome."""
     count, series, step = batch.source.rows, rows["series"], steps.of_row
     if "issued" not in rows and not job.ledger:
-        order = sort_by(candidates, series)
-        ordered = step[order]
-        falls = np.flatnonzero(ordered[1:] <= ordered[:-1])
-        if (series[order[falls]] != series[order[falls + 1]]).all():
+        # The first rows show a shuffled table for what it is, before all are sorted in vain.
+        likely = count <= _SAMPLE or _rises(sort_by(candidates[:_SAMPLE], series), series, step)
+        if likely and _rises(order := sort_by(candidates, series), series, step):
             return Matching(order)
     issue = [ranks(rows["issued"])[1]] if "issued" in rows else []
-    bare = ~forecast & (np.arange(len(forecast)) < count)
+    bare = ~forecast
+    bare[count:] = False
     order = sort_by(candidates, series, step, *issue, bare.astype(np.int32))
-    new_time = run_starts(series[order], step[order])
+    new_time = run_starts(look_up(series, order), look_up(step, order))
     if new_time.all():
         return Matching(order)
     # One identity may have the ledger's row, the batch's forecasts, then a bare outcome.
-    new_row = new_time | run_starts(issue[0][order]) if issue else new_time
+    new_row = new_time | run_starts(look_up(issue[0], order)) if issue else new_time
     again = np.flatnonzero(~new_row)
     first, second = order[again - 1], order[again]
     if len(twice := np.flatnonzero((first < count) & (bare[first] == bare[second]))):
@@ -112,6 +114,18 @@ def match(
         axis=1
     )
     return Matching(order[leads], repeats, originals, changed, revised)
+
+
+def _rises(order: Codes, series: Codes, step: Codes) -> bool:
+    """Whether each series' steps ascend, in rows that are sorted by series."""
+
+    def check(piece: slice) -> bool:
+        rows = order[piece.start : piece.stop + 1]
+        steps = step.take(rows)
+        falls = np.flatnonzero(steps[1:] <= steps[:-1])
+        return bool((series[rows[falls]] != series[rows[falls + 1]]).all())
+
+    return all(in_pieces(len(order), check))
 
 
 def _share_outcomes(rows: Columns, order: Codes, group: Ticks, count: int) -> int:

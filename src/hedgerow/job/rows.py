@@ -4,10 +4,11 @@ import numpy as np
 
 from hedgerow._arrays import Codes, Flags, Ticks
 from hedgerow._engine.faults import LARGEST
-from hedgerow._engine.schedule import sort_by
 from hedgerow._engine.scoring import PERCENTAGE
+from hedgerow._engine.workers import mapped
 from hedgerow.errors import HedgerowError, StateError
 from hedgerow.job.batch import SEPARATOR, Batch, Clock
+from hedgerow.job.codes import look_up, sort_by
 from hedgerow.job.job import Columns, Job
 from hedgerow.job.timing import FOREVER
 from hedgerow.refusals import bad_outcome
@@ -42,7 +43,7 @@ def gather_rows(job: Job, batch: Batch, series: Codes) -> tuple[Columns, Flags, 
     """The columns of all rows; which of them have forecasts; which of the batch's are too old."""
     count, settings, ledger = batch.source.rows, job.settings, job.ledger
     _check_outcomes(job, batch)
-    series = np.full(count, series[0]) if batch.series is None else series[batch.series]
+    series = np.full(count, series[0]) if batch.series is None else look_up(series, batch.series)
     time = batch.time.ticks if batch.time else _count(job, series)
     rows: Columns = {"series": series, "time": time, "outcome": batch.outcomes}
     rows["ticket"] = np.full(count, -1, np.int32)
@@ -59,7 +60,7 @@ def gather_rows(job: Job, batch: Batch, series: Codes) -> tuple[Columns, Flags, 
         forecast |= batch.bands.has_values()
     if not ledger:
         return rows, forecast, too_old
-    too_old = time < (oldest := job.oldest[job.pool_of[series]])
+    too_old = time < (oldest := job.oldest[job.pools_of(series)])
     if not settings.rule.pooled and (settings.block == 1 or not isinstance(settings.block, int)):
         # Nothing ties such a series to the rest, so one that is new or behind may catch up.
         too_old &= time <= job.latest[series]
@@ -83,7 +84,8 @@ def _check_outcomes(job: Job, batch: Batch) -> None:
     """Outcomes are checked on arrival, since one may wait many runs before it is learned."""
     outcomes, loss, settings = batch.outcomes, job.settings.loss, job.settings
     binary = loss.on_probabilities and not settings.classes
-    wrong = (outcomes < (0 if binary else -LARGEST)) | (outcomes > (1 if binary else LARGEST))
+    least, most = (0, 1) if binary else (-LARGEST, LARGEST)
+    wrong = mapped(lambda some: (some < least) | (some > most), outcomes)
     if loss.kind == PERCENTAGE:
         wrong |= outcomes == 0
     if wrong.any():

@@ -6,38 +6,40 @@ from hedgerow._arrays import Codes, Flags
 from hedgerow._engine.bank import Bank
 from hedgerow._engine.faults import BAD_OUTCOME, Fault
 from hedgerow._engine.loop import SETTLE
-from hedgerow._engine.schedule import Schedule, in_turn, interleave, sort_by
-from hedgerow._engine.source import Source
-from hedgerow._engine.workers import available_threads
+from hedgerow._engine.schedule import Schedule, in_turn, interleave
+from hedgerow._engine.source import Source, are_numbers
+from hedgerow._engine.workers import thread_count
 from hedgerow.errors import HedgerowError
-from hedgerow.job.codes import ranks
+from hedgerow.job.codes import look_up, ranks, sort_by
 from hedgerow.job.passage import Passage
 from hedgerow.job.timing import Timing
 from hedgerow.refusals import bad_outcome, refusal
 
 # Below this many numbers, starting threads costs more than it saves.
 _WORTH_THREADS = 200_000
+# Pools differ in size and processors in speed, so a thread that is done takes the next task.
+_TASKS_PER_THREAD = 16
 
 
-def run_in_order(
-    run: Passage, order: Codes, timing: Timing, issued: Flags, threads: int | None
-) -> None:
+def run_in_order(run: Passage, order: Codes, timing: Timing, issued: Flags) -> None:
     job, rows, count = run.job, run.rows, run.batch.source.rows
     settings, pooled = job.settings, job.settings.rule.pooled
-    new = issued & (rows["ticket"] < 0)
+    new, ready = issued.copy(), are_numbers(rows["outcome"])
     new[count:] = False
-    ready = (new | (rows["ticket"] >= 0)) & ~np.isnan(rows["outcome"])
+    ready[:count] &= new[:count]
+    ready[count:] &= rows["ticket"][count:] >= 0
     issues, settles = (order if chosen.all() else order[chosen[order]] for chosen in (new, ready))
     unit, shared = rows["series"], pooled and len(job.pools) < len(job.series)
     if shared:
-        unit = job.pool_of[unit]
+        unit = job.pools_of(unit)
     if shared or settings.issued:
         issues = sort_by(issues, unit, timing.moment)
     if shared or settings.issued or settings.known:
         published = [ranks(rows["known"])[1]] if settings.known else []
         settles = sort_by(settles, unit, timing.due, *published)
     busy = len(issues) * len(job.experts) * job.settings.widths["forecast"] >= _WORTH_THREADS
-    tasks = threads or (available_threads() if busy else 1)
+    threads = thread_count(busy)
+    tasks = 1 if threads == 1 else _TASKS_PER_THREAD * threads
     at_once = settings.settles_at_once and not pooled
     if at_once and issues is settles and len(issues):
         schedule = in_turn(issues, unit, job.tickets, tasks)
@@ -54,10 +56,8 @@ def run_in_order(
             tasks=tasks,
         )
     run_banks(run, schedule, timing.position)
-    waiting = np.flatnonzero(rows["ticket"] >= 0)
-    if ready[waiting].any():
+    if rows["ticket"].max() >= 0 and len(left := settles[look_up(rows["ticket"], settles) >= 0]):
         # The job learns these when they fall due; the result counts them now.
-        left = settles[rows["ticket"][settles] >= 0]
         run.final = job.banks["forecast"].copy(share_tickets=True)
         settling = Schedule.of(SETTLE, left, rows["ticket"][left])
         _run_bank(run, "forecast", run.final, settling, timing.position)
@@ -91,10 +91,12 @@ def _run_bank(
         source = batch.bands or Source(absent, source.rows)
     else:
         extra = {"offsets": outputs["forecast"]}  # intervals read their centre there
+    # A row is read before its weights are written, so until then it can lie in their place.
+    read = source.packed(extra.get("weights")) if schedule.jumps else source
     try:
         bank.run(
             schedule,
-            source=source.packed() if schedule.jumps else source,
+            source=read,
             degrees=batch.degrees,
             series_of_row=run.rows.get("series"),
             position_of_row=position,

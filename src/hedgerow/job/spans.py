@@ -10,9 +10,8 @@ import numpy as np
 from hedgerow._arrays import Ticks
 from hedgerow._specs import whole
 from hedgerow.errors import HedgerowError
+from hedgerow.ticks import DAY, SECOND
 
-SECOND = 1_000_000
-DAY = 86_400 * SECOND
 _MONTHS = {"y": 12, "year": 12, "q": 3, "quarter": 3, "mo": 1, "month": 1}
 _TICKS = {
     **dict.fromkeys(["w", "week"], 7 * DAY),

@@ -11,9 +11,10 @@ import numpy as np
 
 from hedgerow._arrays import Codes, Flags, Ticks
 from hedgerow.errors import HedgerowError
-from hedgerow.job.codes import paired_ranks, ranks, run_starts
+from hedgerow.job.codes import look_up, paired_ranks, ranks, run_starts
 from hedgerow.job.job import MOST_POSITIONS, Columns, Job
-from hedgerow.job.spans import DAY, Duration, Span
+from hedgerow.job.spans import Duration, Span
+from hedgerow.ticks import DATED, DAY
 
 FOREVER = np.iinfo(np.int64).max
 
@@ -90,33 +91,34 @@ def time_rows(job: Job, rows: Columns, steps: Timeline, forecast: Flags) -> Timi
     """Work out the timing of `rows`, of which those marked `forecast` have experts' values."""
     settings = job.settings
     for name in ("block", "delay", "lag", "window"):
-        if isinstance(getattr(settings, name), Duration) and job.clock not in ("local", "zoned"):
+        if isinstance(getattr(settings, name), Duration) and job.clock not in DATED:
             shown = "known" if name == "lag" else name
             raise HedgerowError(f"{shown} is a duration, which needs a time column of dates.")
     if settings.lag and job.clock == "decimal":
         raise HedgerowError("known is a number of time units, which needs whole-numbered times.")
-    if settings.lag and isinstance(settings.lag, int) and job.clock in ("local", "zoned"):
+    if settings.lag and isinstance(settings.lag, int) and job.clock in DATED:
         raise HedgerowError(f"known={settings.lag} needs a unit, as in '{settings.lag}d'.")
     block_start = None
     if settings.issued:
         moments, moment, position, step_due = _by_issue_time(job, rows, steps, forecast)
     else:
         moments, block_start, step_due = _by_block(job, steps)
-        moment, position = moments.of_row[steps.of_row], None
+        moment, position = look_up(moments.of_row, steps.of_row), None
         if settings.block != 1:
             within = np.arange(len(steps.time)) - block_start
             if job.clock == "count" and isinstance(settings.block, int):
                 within = steps.time % settings.block
-            position = np.minimum(within, MOST_POSITIONS - 1).astype(np.int32)[steps.of_row]
+            within = np.minimum(within, MOST_POSITIONS - 1)
+            position = look_up(within.astype(np.int32), steps.of_row)
     if position is not None and job.ledger:
         # A row settles where it was issued, even if rows before it have left the ledger since.
         position[len(position) - len(job.ledger["position"]) :] = job.ledger["position"]
     if settings.lag:
         limits, known = moments.on(settings.lag), steps.later(settings.lag)
         step_due = np.maximum(step_due, first_reaching(moments.pool, limits, steps.pool, known))
-    due = step_due[steps.of_row]
+    due = look_up(step_due, steps.of_row)
     if settings.known:
-        pool = job.pool_of[rows["series"]]
+        pool = job.pools_of(rows["series"])
         published = first_reaching(moments.pool, moments.time, pool, rows["known"])
         due = np.maximum(due, published)
     if settings.issued:
@@ -140,7 +142,7 @@ def _by_block(job: Job, steps: Timeline) -> tuple[Timeline, Ticks, Codes]:
     wall = (period if isinstance(block, Duration) else steps.wall)[heads] - 1
     time = wall - (steps.wall[heads] - steps.time[heads])
     moments, block_start = Timeline(steps.pool[heads], time, wall, of_step), heads[of_step]
-    if isinstance(block, int) and block > 1 and job.clock in ("local", "zoned"):
+    if isinstance(block, int) and block > 1 and job.clock in DATED:
         _refuse_drift(job, steps, block, block_start)
     if isinstance(delay, Duration):
         due = first_reaching(moments.pool, moments.on(delay), steps.pool, steps.later(delay))
@@ -173,7 +175,7 @@ def _by_issue_time(
 ) -> tuple[Timeline, Codes, Codes, Codes]:
     settings, issuers = job.settings, np.flatnonzero(forecast)
     offsets = rows["issued_offset"][issuers] if "issued_offset" in rows else None
-    moments = Timeline.of(job.pool_of[rows["series"][issuers]], rows["issued"][issuers], offsets)
+    moments = Timeline.of(job.pools_of(rows["series"][issuers]), rows["issued"][issuers], offsets)
     moment, position = np.zeros((2, len(forecast)), np.int32)
     moment[issuers] = moments.of_row
     # A row's position is the rank of its time among those that its moment forecasts.

@@ -6,8 +6,9 @@ import numpy as np
 
 from hedgerow._arrays import Codes, Flags, Ticks
 from hedgerow.job.job import Columns, Job
-from hedgerow.job.spans import DAY, Duration
+from hedgerow.job.spans import Duration
 from hedgerow.job.timing import Timeline, Timing, first_reaching
+from hedgerow.ticks import DATED, DAY
 
 # By default: 1000 steps, fewer (down to 100) if a pool would then hold over a million rows, but
 # never less than 30 blocks or 14 days.
@@ -34,7 +35,7 @@ def close_window(
     count: int,
 ) -> Window:
     """Cut each pool's history. `rows` from `count` on come from the ledger."""
-    waiting, pool = rows["ticket"] >= 0, job.pool_of[rows["series"]]
+    waiting, pool = rows["ticket"] >= 0, job.pools_of(rows["series"])
     pending = waiting & ~np.isnan(rows["outcome"])
     forgotten, oldest = job.forgotten, job.oldest
     if job.clock == "count":
@@ -90,7 +91,7 @@ def _first_kept(
         cut = end - window
     else:
         cut = end - np.clip(MOST_ROWS // np.bincount(job.pool_of), LEAST_STEPS, MOST_STEPS)
-        if job.clock in ("local", "zoned"):
+        if job.clock in DATED:
             lately = first_reaching(steps.pool, steps.time, pools, steps.time[inside] - LEAST_TIME)
             cut = np.minimum(cut, lately)
     if timing.block_start is not None:

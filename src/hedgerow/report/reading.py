@@ -15,6 +15,7 @@ from hedgerow.learners import Standing
 from hedgerow.naming import OUTPUT
 from hedgerow.report.view import Band, Kind, Reader, View, slices
 from hedgerow.scores import Totals
+from hedgerow.ticks import DATED, decimal_times
 
 if TYPE_CHECKING:
     from hedgerow.tables.loss_tables import LossTable
@@ -124,13 +125,9 @@ def _told_apart(names: Sequence[Any], job: Job) -> Sequence[Any]:
 def _time_axis(ticks: Ticks, clock: str | None, columns: Sequence[str]) -> dict[str, Any]:
     if clock == "count":
         return {"times": ticks + 1.0, "time_name": columns[0]}
-    times = ticks.astype(np.float64)
-    if clock == "decimal":
-        from hedgerow.tables.times import decimal_times
-
-        times = decimal_times(ticks)
+    times = decimal_times(ticks) if clock == "decimal" else ticks.astype(np.float64)
     name = " + ".join(columns) + (" (UTC)" if clock == "zoned" else "")
-    return {"times": times, "time_name": name, "dated": clock in ("local", "zoned")}
+    return {"times": times, "time_name": name, "dated": clock in DATED}
 
 
 def _in_order(run: Passage, ticks: Ticks) -> Ticks:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.source import Source
@@ -18,14 +17,8 @@ from hedgerow.job.job import Job, band_quantiles
 from hedgerow.job.opening import code_outcomes, open_job, takes_labels
 from hedgerow.job.settings import Settings, new_settings
 from hedgerow.labels import code_votes
-from hedgerow.tables.experts import (
-    Column,
-    are_labels,
-    copies_of,
-    named_columns,
-    parse_column,
-    why_not_expert,
-)
+from hedgerow.tables.columns import Columns, class_labels, named_columns, parse_columns
+from hedgerow.tables.experts import are_labels, copies_of, why_not_experts
 from hedgerow.tables.frames import Frame, cells_of, numbers_of
 from hedgerow.tables.keys import read_keys
 from hedgerow.tables.roles import columns_in, find_roles
@@ -61,7 +54,7 @@ def batch_from_table(
     # A job that has run may be given the same options each day, and a table without outcomes.
     first = saved is None or (saved.clock is None and "target" in given)
     target = _target(frame, settings, outcomes is None and first)
-    columns: list[Column] = []
+    columns = Columns([], {})
     left_out: dict[str, str] = {}
     if stacked is None:
         stated = frame.beside(outcomes) if outcomes is not None else None
@@ -75,10 +68,14 @@ def batch_from_table(
     else:
         cells = cells_of(frame[target]) if takes_labels(job) else numbers_of(frame[target])
         coded = code_outcomes(job, cells, lambda at: f"Row {at[0] + 1}, column {target!r}")
-    source, bands = _sources(frame, job, columns, left_out, prior, stacked)
-    used = {column.name for column in columns} - left_out.keys()
+    if stacked:
+        job.admit(stacked.experts, prior)
+        source, bands = stacked_source(job, stacked.values, stacked.experts), None
+    else:
+        source, bands = _sources(frame, job, columns, left_out, prior)
     unused = {name for name, reason in left_out.items() if reason != "empty"}
-    job.ignored = sorted({*job.ignored, *unused} - used)
+    if ignored := {*job.ignored, *unused}:
+        job.ignored = sorted(ignored.difference(columns.without(left_out).names))
     batch = Batch(source=source, bands=bands, outcomes=coded, left_out=left_out)
     _add_keys_and_times(frame, job, batch, time_format)
     return job, batch
@@ -101,111 +98,98 @@ def _choose(
     outcomes: pl.Series | None,
     named: Sequence[str] | None,
     loss_given: bool,
-) -> tuple[list[Column], dict[str, str]]:
+) -> tuple[Columns, dict[str, str]]:
     """The experts' columns, and why each other column without a role is left out."""
     for role in ("time", "series", "pool", *(() if saved else ("issued", "known"))):
         for name in columns_in({role: getattr(settings, role)}):
             frame.require(name, role)
     roles = set(map(frame.find, columns_in(vars(settings))))
     free = [name for name in frame.names if name not in roles]
-    labels = [parse_column(name, True).label for name in free if ":" in name]
-    classes = bool(settings.classes) or (
-        not saved
-        and len(labels) >= 2
-        and (settings.loss.on_probabilities or (not loss_given and are_labels(outcomes, labels)))
-    )
-    if named is not None:
-        columns = named_columns(frame, free, named, classes, saved.experts if saved else ())
-        used = {column.name for column in columns}
-        return columns, {name: "not among the experts named" for name in free if name not in used}
-    left_out, columns = {}, []
+    classes = bool(settings.classes)
+    if not classes and not saved and (labels := class_labels(free)):
+        classes = settings.loss.on_probabilities or (
+            not loss_given and are_labels(outcomes, labels)
+        )
+    columns = parse_columns(free, classes)
     known, ignored = (set(saved.experts), set(saved.ignored)) if saved else (set(), set())
-    for name in free:
-        column = parse_column(name, classes)
-        if name in ignored or column.expert in ignored:
-            reason = "left out of earlier runs"
-        elif column.expert in known:
-            reason = None
-        else:
-            reason = why_not_expert(frame, name, outcomes, settings.loss.on_votes)
-            if known and not reason and frame[name].null_count() < len(frame):
-                raise StateError(
-                    f"The column {name!r} is new to this state. Say whether it is an expert, by "
-                    "naming all those in use with `experts` (--experts); later runs remember."
-                )
-            reason = reason or ("empty" if known else None)
-        if reason:
-            left_out[name] = reason
-        else:
-            columns.append(column)
+    if named is not None:
+        columns = named_columns(frame, columns, named, known)
+        used = set(columns.names)
+        return columns, {name: "not among the experts named" for name in free if name not in used}
+    unsure, reasons = free, {}
+    if known or ignored:
+        owners = list(zip(free, columns.experts, strict=True))
+        retired = (name for name, owner in owners if name in ignored or owner in ignored)
+        reasons = dict.fromkeys(retired, "left out of earlier runs")
+        unsure = [name for name, owner in owners if owner not in known and name not in reasons]
+    reasons |= why_not_experts(frame, unsure, outcomes, settings.loss.on_votes)
+    for name in unsure if known else ():
+        if name not in reasons and frame[name].null_count() < len(frame):
+            raise StateError(
+                f"The column {name!r} is new to this state. Say whether it is an expert, by "
+                "naming all those in use with `experts` (--experts); later runs remember."
+            )
+        reasons.setdefault(name, "empty")
+    left_out = {name: reasons[name] for name in free if name in reasons}
+    columns = columns.without(left_out)
     if outcomes is not None and not known:
-        copies = copies_of(frame, outcomes, [column.name for column in columns])
-        if len(copies) < len(columns):
-            left_out |= dict.fromkeys(copies, "a copy of the outcome")
-    if not columns and not known:
-        reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:8])
-        raise HedgerowError(f"No column holds an expert's forecasts. {reasons}".strip())
-    return [column for column in columns if column.name not in left_out], left_out
+        copies = dict.fromkeys(copies_of(frame, outcomes, columns.names), "a copy of the outcome")
+        if 0 < len(copies) < len(columns.names):
+            columns, left_out = columns.without(copies), left_out | copies
+    if not columns.names and not known:
+        why = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:8])
+        raise HedgerowError(f"No column holds an expert's forecasts. {why}".strip())
+    return columns, left_out
 
 
-def _shape(
-    columns: Sequence[Column], settings: Settings, given: Mapping[str, Any]
-) -> dict[str, Any]:
+def _shape(columns: Columns, settings: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a new job takes from the names of its columns."""
-    if labels := tuple(dict.fromkeys(column.label for column in columns if column.label)):
+    compound = columns.compound.values()
+    if labels := tuple(dict.fromkeys(parts.label for parts in compound if parts.label)):
         return {"classes": labels}
-    ends = [column.quantile for column in columns if column.quantile]
+    ends = [parts.quantile for parts in compound if parts.quantile]
     levels = tuple(sorted({round(abs(200 * quantile - 100), 10) for quantile in ends}))
-    if ends and len(ends) == len(columns):
+    if ends and len(ends) == len(columns.names):
         return {"quantiles": band_quantiles(levels)}
     suits = settings.rule.takes("sleeping") and not settings.loss.on_votes
     return {"bands": levels} if suits and not {"level", "quantiles"} & given.keys() else {}
 
 
 def _sources(
-    frame: Frame,
-    job: Job,
-    columns: Sequence[Column],
-    left_out: dict[str, str],
-    prior: Any,
-    stacked: Stacked | None,
+    frame: Frame, job: Job, columns: Columns, left_out: dict[str, str], prior: Any
 ) -> tuple[Source, Source | None]:
     """The main forecasts and the bands. Columns that neither needs are added to `left_out`."""
-    if stacked:
-        job.admit(stacked.experts, prior)
-        return stacked_source(job, stacked.values, stacked.experts), None
     settings = job.settings
     # A column holds a class or a quantile; a point forecast stands for the median.
     main: list[Any] = [*settings.classes] or [round(q, 9) for q in settings.quantiles] or [0.5]
     ends = [round(quantile, 9) for quantile in band_quantiles(settings.bands)]
-    values: dict[tuple[Any, str], NDArray[Any]] = {}
-    for column in columns:
-        component = column.label or round(column.quantile or 0.5, 9)
-        if component in main or component in ends:
-            values[component, column.expert] = _values(frame, job, column.name)
-        elif column.label:
-            raise HedgerowError(
-                f"Column {column.name!r} is not one of the classes {listing(main)}."
-            )
+    held: dict[Any, dict[str, str]] = {component: {} for component in (*main, *ends)}
+    points = [name for name in columns.names if name not in columns.compound]
+    unused = {} if 0.5 in held else dict.fromkeys(points, "of no class or level")
+    held.get(0.5, {}).update(zip(points, points, strict=True))
+    for name, (expert, quantile, label) in columns.compound.items():
+        if (component := label or round(quantile or 0.5, 9)) in held:
+            held[component][expert] = name
+        elif label:
+            raise HedgerowError(f"Column {name!r} is not one of the classes {listing(main)}.")
         else:
-            left_out[column.name] = (
-                "an interval's end" if column.quantile else "of no class or level"
-            )
-    if not values and not job.experts:
+            unused[name] = "an interval's end" if quantile else "of no class or level"
+    left_out |= unused
+    if not any(held.values()) and not job.experts:
         raise HedgerowError("No column holds an expert's forecasts of the levels or classes asked.")
-    job.admit(list(dict.fromkeys(expert for _, expert in values)), prior)
+    job.admit(list(dict.fromkeys((columns.without(unused) if unused else columns).experts)), prior)
     check_size(len(frame), len(job.experts))
+    if settings.loss.on_votes:
+        votes = {expert: _votes(frame, job, name) for expert, name in held[0.5].items()}
+        return Source([list(map(votes.get, job.experts))], len(frame)), None
 
     def source(components: Sequence[Any]) -> Source:
-        table = [[values.get((each, expert)) for expert in job.experts] for each in components]
-        return Source(table, len(frame))
+        return frame.source([list(map(held[each].get, job.experts)) for each in components])
 
     return source(main), source(ends) if ends else None
 
 
-def _values(frame: Frame, job: Job, name: str) -> NDArray[Any]:
-    if not job.settings.loss.on_votes:
-        return numbers_of(frame[name])
+def _votes(frame: Frame, job: Job, name: str) -> Floats:
     return code_votes(
         cells_of(frame[name]), job.labels, lambda at: f"Row {at[0] + 1}, column {name!r}"
     )

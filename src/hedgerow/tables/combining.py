@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
@@ -17,7 +16,8 @@ from hedgerow.job.batch import Batch
 from hedgerow.job.job import Job
 from hedgerow.job.matching import DuplicateRows
 from hedgerow.job.passage import Passage
-from hedgerow.tables.experts import parse_column
+from hedgerow.tables.clock_changes import unfold_repeated_hour
+from hedgerow.tables.columns import parse_columns
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.hub import is_hub
 from hedgerow.tables.hub_run import read_hub_batch
@@ -25,7 +25,7 @@ from hedgerow.tables.long import LongTable, long_columns, widen
 from hedgerow.tables.request import Request
 from hedgerow.tables.roles import columns_in, find_roles
 from hedgerow.tables.settling import as_polars, read_batch
-from hedgerow.tables.times import Times, unfold_repeated_hour
+from hedgerow.tables.times import Times
 
 __all__ = ["Request", "combine_table"]
 
@@ -42,7 +42,7 @@ def combine_table(
     if isinstance(table, Path) or is_hub((frame := Frame(table)).names):
         job, batch, frame, render = read_hub_batch(table, request)
     else:
-        job, batch, frame = _read_plain(table, frame, request)
+        job, batch, frame = _read_plain(frame, request)
     batch.degrees = as_degrees(request.awake, batch.source)
     return _advance_past_clock_changes(job, batch, options), frame, render
 
@@ -51,7 +51,7 @@ def _keys(request: Request) -> list[str]:
     return [*request.setting("pool", ()), *request.setting("series", ())]
 
 
-def _read_plain(table: Any, frame: Frame, request: Request) -> tuple[Job, Batch, Frame]:
+def _read_plain(frame: Frame, request: Request) -> tuple[Job, Batch, Frame]:
     check_size(len(frame), 1)
     named = [] if request.experts is None else expert_names(request.experts)
     saved, known = request.saved, request.given.get("known")
@@ -67,13 +67,13 @@ def _read_plain(table: Any, frame: Frame, request: Request) -> tuple[Job, Batch,
     keys = [found for name in (*_keys(request), *times) if name and (found := frame.find(name))]
     taken = [*columns_in(roles), *keys, *named, *(saved.experts if saved else ())]
     if long := long_columns(frame, keys, [*taken, request.setting("target", "y")]):
-        frame, request = _widened(table, frame, request, list(dict.fromkeys(keys)), *long)
+        frame, request = _widened(frame, request, list(dict.fromkeys(keys)), *long)
     settled = None if truth is None else (LongTable(truth), request.setting("target", "y"))
     return *read_batch(frame, request, settled), frame
 
 
 def _widened(
-    table: Any, frame: Frame, request: Request, keys: list[str], model: str, value: str
+    frame: Frame, request: Request, keys: list[str], model: str, value: str
 ) -> tuple[Frame, Request]:
     """A long table with a column for each model instead, and the request with those as experts."""
     if not request.setting("time") or request.outcomes is not None:
@@ -89,10 +89,12 @@ def _widened(
     kept = [name for name in (*keys, target, known) if name]
     narrow = pl.DataFrame([frame[name] for name in dict.fromkeys([*kept, model, value])])
     rows, forecasts = widen(narrow, model, value, keys, target)
-    tasks = nw.from_native(table, eager_only=True)[rows.astype(np.int64)]
-    tasks = tasks if frame.index else nw.maybe_reset_index(tasks)
-    wide = Frame(Frame(tasks.to_native()).extended(forecasts, list(dict.fromkeys(kept))))
-    models = list(dict.fromkeys(parse_column(name, ":" in name).expert for name in forecasts))
+    wide = Frame(
+        Frame(frame.table.rows(rows.astype(np.int64))).extended(
+            forecasts, list(dict.fromkeys(kept))
+        )
+    )
+    models = list(dict.fromkeys(parse_columns(list(forecasts), classes=True).experts))
     return wide, replace(request, experts=request.among(models))
 
 

@@ -2,76 +2,40 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from hedgerow.errors import HedgerowError, unknown
-from hedgerow.inputs import BAND, OWN
+from hedgerow.inputs import OWN
 from hedgerow.tables.frames import Frame, numbers_of, text_of, without_nan
 
-_COUNTERS = re.compile(
-    r"(?i:|#|n[or]\.?|idx|index|row([ _.]?(n[or]?|num(ber)?|names?))?|unnamed: \d+|level_\d+"
-    r"|\.\.\.\d+|year|quarter|month|week|weekday|day|dow|hour|minute|horizon|step|fold"
-    r"|date|datetime|timestamp|period"
-    r"|(.*[ _.])?id)|.*[a-z]I[dD]"
-)
+_COUNTERS = {"", "#", "no", "no.", "nr", "nr.", "id", "idx", "index", "horizon", "step", "fold"}
+_COUNTERS |= {"year", "quarter", "month", "week", "weekday", "day", "dow", "hour", "minute"}
+_COUNTERS |= {"date", "datetime", "timestamp", "period"}
+_NUMBERINGS = re.compile(r"row([ _.]?(n[or]?|num(ber)?|names?))?|(unnamed: |level_|\.\.\.)\d+")
+_ID_ENDINGS = re.compile(r"[ _.](?i:id)|[a-z]I[dD]")
 # In fewer rows than this, a forecast might be exact, or count up, by chance.
 _ENOUGH_ROWS = 10
 
 
-@dataclass(frozen=True)
-class Column:
-    """A column read as one expert's point forecast, interval end or probability of a class."""
-
-    name: str
-    expert: str
-    quantile: float | None = None
-    label: str | None = None
-
-
-def parse_column(name: str, classes: bool) -> Column:
-    if classes and ":" in name:
-        expert, _, label = name.rpartition(":")
-        return Column(name, expert, label=label.strip())
-    if band := BAND.fullmatch(name):
-        level = float(band[3])
-        if not 0 < level < 100:
-            raise HedgerowError(f"Column {name!r}: an interval's level must lie between 0 and 100.")
-        return Column(name, band[1], (100 + (level if band[2] == "hi" else -level)) / 200)
-    return Column(name, name)
+def why_not_experts(
+    frame: Frame, names: Sequence[str], outcomes: pl.Series | None, votes: bool
+) -> dict[str, str]:
+    """Which of these columns are not taken for experts unless they are named, and why."""
+    floats = set() if votes else frame.floats - {None if outcomes is None else outcomes.name}
+    doubtful = (name for name in names if name not in floats or OWN.match(name) or _counts(name))
+    return {name: why for name in doubtful if (why := _why_not(frame, name, outcomes, votes))}
 
 
-def named_columns(
-    frame: Frame, free: Sequence[str], experts: Sequence[str], classes: bool, known: Collection[str]
-) -> list[Column]:
-    """The columns of the experts that the caller named. Those already `known` may be absent."""
-    by_expert: dict[str, list[Column]] = {}
-    for name in free:
-        column = parse_column(name, classes)
-        by_expert.setdefault(column.expert, []).append(column)
-    chosen = []
-    for expert in experts:
-        found = expert if expert in by_expert else frame.find(expert)
-        if found is None and expert in known:
-            continue
-        if found is None:
-            raise unknown("expert column", expert, by_expert)
-        if found not in free and found not in by_expert:
-            raise HedgerowError(
-                f"The column {found!r} has another role, so it cannot be an expert."
-            )
-        if OWN.match(found):
-            raise HedgerowError(f"The column {found!r} is hedgerow's own output, not an expert.")
-        chosen += by_expert.get(found) or [
-            parse_column(found, True) if classes else Column(found, found)
-        ]
-    return chosen
+def _counts(name: str) -> bool:
+    """Whether a name is that of a row number, an id or a part of a date."""
+    plain = name.strip().lower()
+    if plain.endswith("id") and _ID_ENDINGS.match(name.strip()[-3:]):
+        return True
+    return plain in _COUNTERS or _NUMBERINGS.fullmatch(plain) is not None
 
 
-def why_not_expert(frame: Frame, name: str, outcomes: pl.Series | None, votes: bool) -> str | None:
-    """Why a column is not taken for an expert unless it is named, or None if it is one."""
+def _why_not(frame: Frame, name: str, outcomes: pl.Series | None, votes: bool) -> str | None:
     column = frame[name]
     if OWN.match(name):
         return "hedgerow's own output"
@@ -79,9 +43,6 @@ def why_not_expert(frame: Frame, name: str, outcomes: pl.Series | None, votes: b
         return "the index"
     if outcomes is not None and name == outcomes.name and column.equals(outcomes):
         return "the outcome"
-    counter = _COUNTERS.fullmatch(name.strip())
-    if column.dtype.is_float() and not counter and not votes:
-        return None
     if (
         column.dtype.is_temporal()
         or column.dtype.is_nested()
@@ -90,7 +51,7 @@ def why_not_expert(frame: Frame, name: str, outcomes: pl.Series | None, votes: b
         return "not numbers"
     if column.dtype == pl.Boolean and not votes:
         return "true or false"
-    if counter and not _has_fractions(column) and not _too_large(name, column):
+    if _counts(name) and not _has_fractions(column) and not _too_large(name, column):
         return "a row number, id or date part"
     if votes:
         return None if _looks_like_votes(column, outcomes) else "not votes"
@@ -163,13 +124,11 @@ def copies_of(frame: Frame, outcomes: pl.Series, names: Collection[str]) -> list
     known = np.flatnonzero(~np.isnan(values[:1000]))
     if len(known) < _ENOUGH_ROWS:
         known = np.flatnonzero(~np.isnan(values))[:1000]
-    alike = [
-        name
-        for name in (names if len(known) >= _ENOUGH_ROWS else ())
-        if frame[name].dtype.is_numeric() and frame[name][int(known[0])] == values[known[0]]
-    ]
-    copies = [
-        name for name in alike if ((numbers_of(frame[name]) == values) | np.isnan(values)).all()
-    ]
+    names = [name for name in names if name in frame.floats or frame[name].dtype.is_numeric()]
+    if len(known) < _ENOUGH_ROWS or not names:
+        return []
+    first = frame.source([names]).take(known[:1]).ravel()
+    alike = [names[place] for place in np.flatnonzero(first == values[known[0]])]
+    copies = [name for name in alike if ((frame.numbers(name) == values) | np.isnan(values)).all()]
     # Votes and other outcomes of two values can really be forecast without a mistake.
     return copies if copies and len(np.unique(values[~np.isnan(values)])) > 2 else []

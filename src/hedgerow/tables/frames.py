@@ -1,16 +1,21 @@
 """Any dataframe in, and the same kind out."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain, compress
 from typing import Any
 
-import narwhals.stable.v2 as nw
-import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hedgerow._engine.source import Source
 from hedgerow.errors import HedgerowError, unknown
-from hedgerow.inputs import as_array, is_empty
+from hedgerow.inputs import as_array
+from hedgerow.tables.libraries import Arrays, as_table, from_pandas
+
+# Up to this many rows, copying all columns at once is quicker than asking where each one lies.
+_SHORT = 4096
 
 
 class Frame:
@@ -20,45 +25,57 @@ class Frame:
     """
 
     def __init__(self, table: Any) -> None:
-        table = _detached(table)
-        try:
-            self._table = nw.from_native(table, eager_only=True)
-        except nw.exceptions.DuplicateError as error:
-            raise HedgerowError(f"Two columns have the same name. {error}") from None
-        except TypeError:
-            raise HedgerowError(f"Cannot read a {type(table).__name__} as a table.") from None
-        self._native = table
-        self._labels = {str(label): label for label in self._table.columns}
-        self._read: dict[str, pl.Series] = {}
-        self.index: dict[str, Any] = {}
-        if (index := nw.maybe_get_index(self._table)) is not None:
-            for level, name in enumerate(index.names):
-                values = index.get_level_values(level)
-                name = name or ("time" if values.dtype.kind == "M" else None)
-                if name is not None and str(name) not in self._labels:
-                    self.index[str(name)] = values
+        self.table = as_table(table)
+        labels = self.table.labels
+        self._labels = dict(zip(map(str, labels), labels, strict=True))
+        if len(self._labels) < len(labels):
+            twice = Counter(map(str, labels)).most_common(1)[0][0]
+            raise HedgerowError(f"Two columns have the same name, {twice!r}.")
+        self.index = {n: level for n, level in self.table.index().items() if n not in self._labels}
         self.names = [*self._labels, *self.index]
+        self._length = len(self.table.native)
+        self._read: dict[str, pl.Series] = {}
+        self._numbers: dict[str, NDArray[Any]] = {}
+        self._matrix: tuple[list[Any], NDArray[Any]] | None = None
 
     def __len__(self) -> int:
-        return len(self._table)
+        return self._length
 
     def __getitem__(self, name: str) -> pl.Series:
-        column = self._read.get(name)
-        if column is None:
-            cells = (
-                self.index[name].to_series()
+        if name not in self._read:
+            self._read[name] = (
+                from_pandas(name, self.index[name].to_series())
                 if name in self.index
-                else self._native[self._labels[name]]
+                else self.table.column(self._labels[name])
             )
-            column = self._read[name] = _as_polars(name, cells)
-        return column
+        return self._read[name]
+
+    @cached_property
+    def floats(self) -> set[str]:
+        """The columns that are known to hold floats without being read."""
+        return set(compress(self._labels, self.table.floats()))
+
+    def numbers(self, name: str) -> NDArray[Any]:
+        if name not in self._numbers:
+            self._numbers[name] = numbers_of(self[name])
+        return self._numbers[name]
+
+    def source(self, columns: Sequence[Sequence[str | None]]) -> Source:
+        """Columns of numbers, named by component and expert; None for one that is absent."""
+        names: list[Any] = list(chain.from_iterable(columns))
+        if len(self) > _SHORT or not self.floats.issuperset(names):
+            read = [[None if n is None else self.numbers(n) for n in row] for row in columns]
+            return Source(read, len(self))
+        if self._matrix is None or self._matrix[0] != names:
+            self._matrix = names, self.table.matrix([self._labels[name] for name in names])
+        return Source(self._matrix[1].reshape(len(self), len(columns), -1))
 
     @cached_property
     def _by_plain_name(self) -> dict[str, str | None]:
-        found: dict[str, str | None] = {}
-        for name in self.names:
-            plain = name.strip().lower()
-            found[plain] = None if plain in found else name
+        plain = list(map(str.lower, map(str.strip, self.names)))
+        found: dict[str, str | None] = dict(zip(plain, self.names, strict=True))
+        if len(found) < len(plain):
+            found |= {name: None for name, count in Counter(plain).items() if count > 1}
         return found
 
     def find(self, name: str) -> str | None:
@@ -77,8 +94,8 @@ class Frame:
         cells = as_array(outcomes, "the outcomes")
         if cells.shape not in ((len(self),), (len(self), 1)):
             return None
-        if hasattr(outcomes, "iloc") and (index := nw.maybe_get_index(self._table)) is not None:
-            other = outcomes.index
+        if hasattr(outcomes, "iloc") and hasattr(self.table.native, "iloc"):
+            index, other = self.table.native.index, outcomes.index
             if (
                 not other.equals(index)
                 and other.nlevels == index.nlevels
@@ -88,56 +105,17 @@ class Frame:
                     "The outcomes have the table's index in another order. Align them with "
                     "y.loc[table.index], or pass y.to_numpy() to take them as they lie."
                 )
-        if isinstance(outcomes, pl.Series) or (cells.ndim == 1 and hasattr(outcomes, "iloc")):
-            return _as_polars(str(outcomes.name), outcomes)
+        if isinstance(outcomes, pl.Series):
+            return outcomes
+        if cells.ndim == 1 and hasattr(outcomes, "iloc"):
+            return from_pandas(str(outcomes.name), outcomes)
         return pl.Series("y", cells.reshape(-1)) if cells.dtype.kind in "fiub" else None
 
-    def extended(self, columns: Mapping[str, NDArray[Any]], keep: list[str] | None = None) -> Any:
+    def extended(self, columns: Arrays, keep: list[str] | None = None) -> Any:
         """The caller's table, or just its columns `keep`, with these added. NaN becomes missing."""
-        table = self._table
-        added = [_series(name, values, table.implementation) for name, values in columns.items()]
-        table = table.with_columns(added)
         if keep is not None:
-            labels = [self._labels[name] for name in keep if name in self._labels]
-            table = table[[*labels, *columns]] if labels else table[list(columns)]
-        return table.to_native()
-
-
-def _detached(table: Any) -> Any:
-    """The same data, not copied, but safe from a later sort or edit of the caller's table."""
-    if isinstance(table, pl.LazyFrame):
-        return table.collect()
-    if isinstance(table, pl.DataFrame):
-        return table.clone()
-    return table.copy(deep=False) if hasattr(table, "iloc") else table
-
-
-def _series(name: str, values: NDArray[Any], backend: Any) -> Any:
-    if values.dtype == object:
-        return nw.new_series(name, values.tolist(), backend=backend)
-    series = nw.new_series(name, np.ascontiguousarray(values), backend=backend)
-    needs_null = (
-        not backend.is_pandas_like() and values.dtype.kind == "f" and np.isnan(values).any()
-    )
-    return series.fill_nan(None) if needs_null else series
-
-
-def _as_polars(name: str, cells: Any) -> pl.Series:
-    if isinstance(cells, pl.Series):
-        return cells
-    if not hasattr(cells, "iloc"):  # Arrow
-        return pl.Series(name, cells)
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiub":
-        return pl.Series(name, cells.to_numpy())
-    if str(cells.dtype).startswith("period"):
-        cells = cells.dt.to_timestamp()
-    try:
-        return pl.Series(name, pl.from_pandas(cells))
-    except (ImportError, TypeError, ValueError):
-        # Without pyarrow, or with text among numbers, cells are taken one by one.
-        return pl.Series(
-            name, [None if is_empty(cell) else cell for cell in cells.tolist()], strict=False
-        )
+            keep = [self._labels[name] for name in keep if name in self._labels]
+        return self.table.extended(columns, keep)
 
 
 def numbers_of(column: pl.Series) -> NDArray[Any]:
@@ -160,6 +138,13 @@ def numbers_of(column: pl.Series) -> NDArray[Any]:
 def without_nan(column: pl.Series) -> pl.Series:
     """A column of any type, with null as its only kind of empty cell."""
     return column.fill_nan(None) if column.dtype.is_float() else column
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A column as text, in which a whole number reads the same whether or not it was a float."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column if column.dtype == pl.String else column.cast(pl.String)
 
 
 def text_of(column: pl.Series) -> pl.Series:

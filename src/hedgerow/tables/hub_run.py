@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import narwhals.stable.v2 as nw
+import numpy as np
 import polars as pl
 
 from hedgerow.errors import HedgerowError, listing
@@ -26,6 +26,7 @@ from hedgerow.tables.hub import (
     task_ids,
 )
 from hedgerow.tables.hub_folder import ValueLimits, read_model_output, read_value_limits
+from hedgerow.tables.libraries import Table, as_table
 from hedgerow.tables.long import LongTable
 from hedgerow.tables.request import Request
 from hedgerow.tables.settling import as_polars, read_batch
@@ -41,8 +42,8 @@ class Submission:
 
     hub: Hub
     limits: Sequence[ValueLimits]
-    like: Any
-    """An empty table of the kind that the caller gave, or None for polars."""
+    like: Table
+    """A table of the kind that the caller gave."""
 
     def __call__(self, result: Any) -> Any:
         values = result.forecast.reshape(self.hub.asked.shape).copy()
@@ -52,6 +53,10 @@ class Submission:
         if self.limits and all(limits.whole for limits in self.limits):
             rows = rows.cast({VALUE: pl.Int64})
         return _converted(rows, self.like)
+
+
+def _converted(rows: pl.DataFrame, like: Table) -> Any:
+    return like.imitating(rows, [name for name in rows.columns if name != VALUE])
 
 
 def read_hub_batch(source: Any, request: Request) -> tuple[Job, Batch, Frame, Submission]:
@@ -95,7 +100,7 @@ def read_hub_batch(source: Any, request: Request) -> tuple[Job, Batch, Frame, Su
     batch.left_out = dict.fromkeys(unchosen, "not among the experts named")
     job.ignored = sorted({*job.ignored, *unchosen} - {*experts})
     batch.place = _Task(hub.tasks)
-    like = None if folder or isinstance(source, pl.DataFrame | pl.LazyFrame) else _emptied(source)
+    like = as_table(as_table(hub.tasks if folder else source).rows(np.empty(0, np.int64)))
     limits = read_value_limits(folder, hub.output_type) if folder else []
     limits = [each for each in limits if each.rows_of(hub.tasks).any()]
     return job, batch, Frame(_converted(hub.tasks, like)), Submission(hub, limits, like)
@@ -157,22 +162,3 @@ class _Task:
             f"{name} {value}" for name, value in self.tasks.row(row, named=True).items()
         )
         return f" of the tasks ({ids})"
-
-
-def _emptied(table: Any) -> Any:
-    return nw.from_native(table, eager_only=True).head(0).clone().to_native()
-
-
-def _converted(rows: pl.DataFrame, like: Any) -> Any:
-    """Rows as a table of the same kind as `like`, with its column types except for the values."""
-    if like is None:
-        return rows
-    library = nw.get_native_namespace(like)
-    typed = [name for name in rows.columns if name != VALUE]
-    if nw.dependencies.is_pyarrow_table(like):
-        columns = {name: rows[name].to_arrow().cast(like[name].type) for name in typed}
-        return library.table({name: columns.get(name, rows[name]) for name in rows.columns})
-    types = like.reset_index().dtypes[typed].to_dict()
-    return library.DataFrame(
-        {name: library.Series(rows[name].to_list(), dtype=types.get(name)) for name in rows.columns}
-    )

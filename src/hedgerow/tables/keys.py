@@ -9,10 +9,11 @@ import polars as pl
 from hedgerow._arrays import Codes
 from hedgerow.errors import HedgerowError
 from hedgerow.job.batch import SEPARATOR
-from hedgerow.job.codes import ranks
-from hedgerow.tables.frames import Frame, without_nan
+from hedgerow.job.codes import groups, look_up
+from hedgerow.tables.frames import Frame, as_text, without_nan
 
-_MANY = 50_000
+# Python hashes a few rows faster than polars starts a query, and polars sorts many keys faster.
+_FEW, _MANY = 1000, 50_000
 
 
 @dataclass(frozen=True)
@@ -29,38 +30,31 @@ def read_keys(frame: Frame, series: Sequence[str], pool: Sequence[str]) -> Keys:
     columns = [frame[name] for name in dict.fromkeys([*pool, *series])]
     if not columns:
         return Keys(None, [""], [""])
-    codes = _codes(columns[0])
+    example, codes = _groups(columns[0])
     for column in columns[1:]:
-        further = _codes(column)
-        codes = ranks(codes.astype(np.int64) * (int(further.max()) + 1) + further)[1]
-    example = np.empty(int(codes.max()) + 1, np.int32)
-    example[codes] = np.arange(len(codes), dtype=np.int32)
-    names, pools = (
-        _names([frame[name].gather(example) for name in role], len(example))
-        for role in (series, pool)
-    )
+        others, further = _groups(column)
+        example, codes = groups(codes.astype(np.int64) * len(others) + further)
+    names, pools = (_names([frame[name][example] for name in role]) for role in (series, pool))
     if len(example) > _MANY:
-        # A job sorts its series, which polars does faster than Python.
-        keys = pl.DataFrame({"pool": pools, "name": names})
-        order = keys.select(pl.arg_sort_by("pool", "name")).to_series()
-        names, pools = names.gather(order), pools.gather(order)
-        codes = np.argsort(order.to_numpy()).astype(np.int32)[codes]
-    return Keys(codes, names.to_list(), pools.to_list())
+        # A job sorts its series, which takes no time if they come sorted.
+        keys = _names([each for each in (pools, names) if each is not None], "\0")
+        assert keys is not None
+        order, places = keys.arg_sort().to_numpy(), np.empty(len(example), np.int32)
+        places[order] = np.arange(len(order))
+        names, pools = (None if each is None else each[order] for each in (names, pools))
+        codes = look_up(places, codes)
+    listed = ([""] * len(example) if each is None else each.to_list() for each in (names, pools))
+    return Keys(codes, *listed)
 
 
-def _names(columns: list[pl.Series], count: int) -> pl.Series:
-    parts = [column if column.dtype == pl.String else _text(column) for column in columns]
+def _names(columns: list[pl.Series], separator: str = SEPARATOR) -> pl.Series | None:
+    parts = [as_text(column) for column in columns]
     if len(parts) > 1:
-        return pl.select(pl.concat_str(parts, separator=SEPARATOR)).to_series()
-    return parts[0] if parts else pl.Series([""] * count)
+        return pl.select(pl.concat_str(parts, separator=separator)).to_series()
+    return parts[0] if parts else None
 
 
-def _text(column: pl.Series) -> pl.Series:
-    text = column.cast(pl.String)
-    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
-
-
-def _codes(column: pl.Series) -> Codes:
+def _groups(column: pl.Series) -> tuple[Codes, Codes]:
     column = without_nan(column)
     if column.has_nulls():
         row = column.is_null().arg_true()[0]
@@ -68,7 +62,9 @@ def _codes(column: pl.Series) -> Codes:
     if column.dtype.is_nested() or column.dtype == pl.Object:
         raise HedgerowError(f"Column {column.name!r} holds {column.dtype}, which cannot be a key.")
     if column.dtype == pl.Int64:
-        return ranks(column.to_numpy())[1]
+        return groups(column.to_numpy())
+    if column.dtype == pl.String and len(column) < _FEW:
+        return groups(np.array(list(map(hash, column.to_list())), np.int64))
     # Among a million keys, two share a 64-bit hash once in 30 million tables; their rows would
     # then be refused as duplicates.
-    return ranks(column.hash().to_numpy().view(np.int64))[1]
+    return groups(column.hash().to_numpy().view(np.int64))

@@ -11,8 +11,8 @@ from hedgerow._engine.source import Source
 from hedgerow.errors import HedgerowError
 from hedgerow.inputs import check_size, expert_names
 from hedgerow.job.settings import read_settings
-from hedgerow.tables.experts import why_not_expert
-from hedgerow.tables.frames import Frame, numbers_of
+from hedgerow.tables.experts import why_not_experts
+from hedgerow.tables.frames import Frame
 from hedgerow.tables.roles import columns_in, find_roles
 from hedgerow.tables.times import Times, read_times, refuse_gaps
 
@@ -41,16 +41,15 @@ def read_losses(
             f"allocate plays one series, but there is a column {roles['series'][0]!r}."
         )
     taken = [frame.require(name, "time") for name in columns_in(roles)]
-    reasons = {
-        name: why_not_expert(frame, name, None, False)
-        if named is None
-        else "not among the experts named"
-        for name in frame.names
-        if name not in taken and name not in (named or ())
-    }
-    names = named or [name for name, reason in reasons.items() if not reason]
+    spoken_for = {*taken, *(named or ())}
+    others = [name for name in frame.names if name not in spoken_for]
+    if named is None:
+        left_out = why_not_experts(frame, others, None, False)
+    else:
+        left_out = dict.fromkeys(others, "not among the experts named")
+    names = named or [name for name in others if name not in left_out]
     check_size(len(frame), len(names))
-    source = Source([[numbers_of(frame[name]) for name in names]], len(frame))
+    source = frame.source([names])
     order = times = None
     if roles.get("time"):
         times = read_times(
@@ -62,7 +61,6 @@ def read_losses(
             if len(twice := np.flatnonzero(np.diff(times.ticks[order]) == 0)):
                 first, second = order[twice[0] : twice[0] + 2] + 1
                 raise HedgerowError(f"Row {second} is a duplicate of row {first}: it has its time.")
-    left_out = {name: reason for name, reason in reasons.items() if reason}
     return LossTable(
         frame, source, tuple(names), left_out, list(roles.get("time", ())), times, order
     )

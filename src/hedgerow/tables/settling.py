@@ -14,6 +14,7 @@ from hedgerow.job.batch import SEPARATOR, Batch
 from hedgerow.job.job import Job
 from hedgerow.job.opening import code_outcomes
 from hedgerow.tables.batches import Stacked, batch_from_table
+from hedgerow.tables.columns import class_labels
 from hedgerow.tables.frames import Frame, cells_of
 from hedgerow.tables.long import LongTable
 from hedgerow.tables.request import Request
@@ -90,7 +91,7 @@ def _joined(
         time=time,
         series=series,
         known=known,
-        labels=_takes_labels(frame, request),
+        labels=_may_take_labels(frame, request),
         time_format=request.time_format,
         preferred=times.format,
     )
@@ -105,13 +106,14 @@ def _joined(
     return _Joined(frame, columns), request, truth
 
 
-def _takes_labels(frame: Frame, request: Request) -> bool:
+def _may_take_labels(frame: Frame, request: Request) -> bool:
+    """Whether to leave the truth's outcomes as they are spelled, for the job to judge."""
     loss = request.setting("loss")
     if loss is None and (rule := request.setting("rule")) and rule.default_loss == "zero_one":
         return True
     if loss is not None and not loss.on_probabilities:
         return bool(loss.on_votes)
-    return bool(request.setting("classes")) or sum(":" in name for name in frame.names) >= 2
+    return bool(request.setting("classes") or class_labels(frame.names))
 
 
 @dataclass(frozen=True)

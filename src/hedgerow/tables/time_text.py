@@ -10,10 +10,7 @@ from collections.abc import Callable
 import polars as pl
 
 from hedgerow.errors import HedgerowError
-
-SECOND = 1_000_000
-MINUTE = 60 * SECOND
-HOUR = 60 * MINUTE
+from hedgerow.ticks import HOUR, MINUTE, SECOND
 
 FORMAT_HINT = "--time-format (time_format= in Python)"
 

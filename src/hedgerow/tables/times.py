@@ -3,28 +3,26 @@
 import calendar
 import re
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
 from typing import Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hedgerow._arrays import Ticks
 from hedgerow.errors import HedgerowError, listing
+from hedgerow.tables.frames import as_text
 from hedgerow.tables.time_text import (
     CLOCK,
     FORMAT_HINT,
-    HOUR,
-    MINUTE,
-    SECOND,
     look_like_dates,
     places_in,
     read_spellings,
     time_of_day,
 )
+from hedgerow.ticks import DATED, DAY, HOUR, MINUTE, SECOND, decimal_ticks
 
 Kind = Literal["integer", "decimal", "local", "zoned"]
-Ticks = NDArray[np.int64]
 
 _ISO_FORMATS = {
     r"\d{4}-\d\d-\d\d": "%Y-%m-%d",
@@ -43,17 +41,15 @@ _PART_WORDS = {f"q{n}": n for n in range(1, 5)} | {
     if name
 }
 _PART_LIMIT = 10_000
-_MAGNITUDE_BITS = np.int64(2**63 - 1)
+_TICKS_IN = {"D": DAY, "ms": SECOND // 1000}
 
 
 @dataclass(frozen=True)
 class Times:
     """A column of times. A time has the same tick in every table that holds it.
 
-    `ticks` keep the times' order: integers stand for themselves, and dates count microseconds
-    since 1970, in UTC when zoned. Adding `offsets` gives a zoned time's wall clock. Rows that
-    are `missing` have tick 0. `format` is how the column was read, to pass as `preferred` with
-    a later table.
+    Adding `offsets` to `ticks` gives a zoned time's wall clock. Rows that are `missing` have tick
+    0. `format` is how the column was read, to pass as `preferred` with a later table.
     """
 
     ticks: Ticks
@@ -107,63 +103,6 @@ def holds_clock_times(column: pl.Series) -> bool:
     )
 
 
-def decimal_times(ticks: Ticks) -> NDArray[np.float64]:
-    """The numbers that ticks of the kind "decimal" stand for."""
-    return _flip_negatives(ticks).view(np.float64)
-
-
-def show_time(tick: int, kind: str) -> str:
-    """Spell a tick for a message."""
-    if kind == "integer":
-        return str(tick)
-    if kind == "decimal":
-        return str(decimal_times(np.array([tick], np.int64))[0])
-    moment = datetime(1970, 1, 1) + timedelta(microseconds=int(tick))
-    text = moment.isoformat(" ").removesuffix(":00")
-    return f"{text} UTC" if kind == "zoned" else text.removesuffix(" 00:00")
-
-
-def unfold_repeated_hour(times: Times, series: NDArray[np.integer]) -> Times:
-    """Give the hour that repeats when clocks go back ticks of its own, at that hour's very end.
-
-    Any other duplicate is left for the caller to refuse.
-    """
-    ticks = times.ticks
-    rows = pl.DataFrame({"series": series, "tick": ticks}).with_row_index("row")
-    if np.sign(np.diff(ticks)).sum() < 0:
-        rows = rows.reverse()  # newest first
-    tick, hour = pl.col("tick"), pl.col("hour")
-    hours = (
-        rows.filter(_near_clock_change(tick.cast(pl.Datetime("us"))))
-        .group_by("series", "tick", maintain_order=True)
-        .agg(second=pl.col("row").last(), copies=pl.len())
-        .group_by("series", hour=tick // HOUR)
-        .agg("second", least=pl.min("copies"), most=pl.max("copies"))
-        .sort("series", "hour")
-    )
-    beside = [(hour.shift(n) == hour - n).over("series").fill_null(False) for n in (1, -1)]
-    doubled = [
-        near & (pl.col("most").shift(n) > 1) for near, n in zip(beside, (1, -1), strict=True)
-    ]
-    repeated = hours.filter(
-        (pl.col("least") == 2) & (pl.col("most") == 2),
-        pl.any_horizontal(beside) & ~pl.any_horizontal(doubled),
-        ((hour + 1) % 24).is_between(0, 4),
-    )
-    unfolded, second = ticks.copy(), repeated["second"].explode().drop_nulls().to_numpy()
-    past = ticks[second] % HOUR
-    unfolded[second] += HOUR - past - HOUR // SECOND + past // SECOND
-    return replace(times, ticks=unfolded)
-
-
-def _near_clock_change(moment: pl.Expr) -> pl.Expr:
-    """Saturday nights of the weeks in which either hemisphere ends summer time."""
-    morning = moment + timedelta(hours=2)
-    day = morning.dt.month().cast(pl.Int32) * 100 + morning.dt.day()
-    season = day.is_between(924, 930) | day.is_between(1024, 1107) | day.is_between(401, 408)
-    return season & (morning.dt.weekday() == 7) & (morning.dt.hour() < 7)
-
-
 def _refusal(column: pl.Series, row: int, cause: str) -> HedgerowError:
     return HedgerowError(f"Row {row + 1}, column {column.name!r}: {column[row]!r} {cause}.")
 
@@ -172,18 +111,27 @@ def _times(
     ticks: pl.Series, kind: Kind, offsets: pl.Series | None = None, form: str | None = None
 ) -> Times:
     missing = ticks.is_null().to_numpy() if ticks.has_nulls() else None
-    shifts = None if offsets is None else offsets.fill_null(0).to_numpy()
-    return Times(ticks.fill_null(0).to_numpy(), shifts, kind, missing, form)
+    return Times(_ticks(ticks), None if offsets is None else _ticks(offsets), kind, missing, form)
+
+
+def _ticks(column: pl.Series) -> Ticks:
+    """Integers as they are, and dates in microseconds; 0 in the empty cells."""
+    if column.has_nulls():
+        column = column.fill_null(pl.Series([0]).cast(column.dtype))
+    values = column.to_numpy()
+    if values.dtype.kind != "M":
+        return values
+    ticks, unit = values.view(np.int64), np.datetime_data(values.dtype)[0]
+    return ticks if unit == "us" else ticks // 1000 if unit == "ns" else ticks * _TICKS_IN[unit]
 
 
 def _read_column(column: pl.Series, time_format: str | None, preferred: str | None) -> Times:
     dtype = column.dtype
     if dtype in (pl.Date, pl.Datetime):
-        moments = column if dtype == pl.Datetime else column.cast(pl.Datetime("us"))
-        ticks = moments.dt.cast_time_unit("us").to_physical()
         if not isinstance(dtype, pl.Datetime) or dtype.time_zone is None:
-            return _times(ticks, "local")
-        return _times(ticks, "zoned", moments.dt.replace_time_zone(None).dt.epoch("us") - ticks)
+            return _times(column, "local")
+        times = _times(column, "zoned")
+        return replace(times, offsets=_ticks(column.dt.replace_time_zone(None)) - times.ticks)
     if holds_clock_times(column):
         raise HedgerowError(
             f"Column {column.name!r} holds times of day without a date. "
@@ -194,19 +142,8 @@ def _read_column(column: pl.Series, time_format: str | None, preferred: str | No
     if dtype.is_numeric() and time_format is None:
         return _read_numbers(column, preferred)
     if dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
-        return _read_text(_as_text(column), time_format, preferred)
+        return _read_text(as_text(column), time_format, preferred)
     raise HedgerowError(f"Column {column.name!r} holds {dtype} values, which are not times.")
-
-
-def _as_text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_float():
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return column.cast(pl.String)
-
-
-def _flip_negatives(bits: Ticks) -> Ticks:
-    """Make the bits of floats sort as the floats do. It is its own inverse."""
-    return bits ^ ((bits >> 63) & _MAGNITUDE_BITS)
 
 
 def _read_numbers(column: pl.Series, preferred: str | None) -> Times:
@@ -222,7 +159,7 @@ def _read_numbers(column: pl.Series, preferred: str | None) -> Times:
     if preferred != "decimal" and ((numbers == numbers.floor()) & (numbers.abs() < 2.0**62)).all():
         return _times(numbers.cast(pl.Int64), "integer")
     times = _times(numbers, "decimal", form="decimal")
-    return replace(times, ticks=_flip_negatives((times.ticks + 0.0).view(np.int64)))
+    return replace(times, ticks=decimal_ticks(times.ticks.view(np.float64)))
 
 
 def _read_text(column: pl.Series, time_format: str | None, preferred: str | None) -> Times:
@@ -263,7 +200,7 @@ def _read_text(column: pl.Series, time_format: str | None, preferred: str | None
 
 def _read_joined(columns: list[pl.Series], time_format: str) -> Times | None:
     """Apply a format that spans the columns, if it has a field for more than the first."""
-    texts = [_as_text(column) for column in columns]
+    texts = [as_text(column) for column in columns]
     joined = pl.select(pl.concat_str(texts, separator=" ")).to_series()
     try:
         return _read_text(joined, time_format, None)
@@ -275,7 +212,7 @@ def _as_whole_numbers(column: pl.Series) -> pl.Series:
     """The column as integers if it holds only those, quarters or month names; else unchanged."""
     if column.dtype.is_temporal():
         return column
-    text = _as_text(column).str.strip_chars().str.to_lowercase()
+    text = as_text(column).str.strip_chars().str.to_lowercase()
     numbers = text.replace({word: str(n) for word, n in _PART_WORDS.items()}).cast(
         pl.Int64, strict=False
     )
@@ -284,7 +221,7 @@ def _as_whole_numbers(column: pl.Series) -> pl.Series:
 
 def _check_range(part: pl.Series, most: int, what: str) -> None:
     if not part.dtype.is_integer():
-        numbers = _as_text(part).cast(pl.Int64, strict=False)
+        numbers = as_text(part).cast(pl.Int64, strict=False)
         raise _refusal(part, (numbers.is_null() & part.is_not_null()).arg_max() or 0, what)
     if (outside := ~part.is_between(0, most)).any():
         raise _refusal(part, outside.arg_true()[0], what)
@@ -321,7 +258,7 @@ def _from_parts(parts: list[pl.Series]) -> Times:
 
 def _add_clock(dates: Times, columns: list[pl.Series]) -> Times:
     """Add the columns after the first: a time of day, or hours and then minutes."""
-    if dates.kind not in ("local", "zoned") or len(columns) > 3:
+    if dates.kind not in DATED or len(columns) > 3:
         raise HedgerowError(
             f"Cannot make one time of {listing(column.name for column in columns)}. "
             "Name the date first, then the time of day."

@@ -11,7 +11,8 @@ from hedgerow._arrays import Ticks
 from hedgerow.errors import HedgerowError, HedgerowWarning, listing
 from hedgerow.tables.frames import without_nan
 from hedgerow.tables.long import LongTable
-from hedgerow.tables.times import Times, read_times, show_time
+from hedgerow.tables.times import Times, read_times
+from hedgerow.ticks import show_time
 
 OUTCOME_COLUMNS = ("y", "observation", "oracle_value")
 TIME_COLUMNS = ("target_end_date", "target_date", "time", "ds", "date")

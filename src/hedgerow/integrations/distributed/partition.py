@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hedgerow._engine.workers import using_threads
 from hedgerow.combination import result_of
 from hedgerow.errors import HedgerowError
 from hedgerow.integrations.distributed.plan import Plan, as_resumed
@@ -18,7 +19,7 @@ from hedgerow.naming import OUTPUT
 from hedgerow.result import Result
 from hedgerow.rules.base import Rule
 from hedgerow.tables.batches import batch_from_table
-from hedgerow.tables.experts import copies_of, why_not_expert
+from hedgerow.tables.experts import copies_of, why_not_experts
 from hedgerow.tables.frames import Frame
 
 _ROW = re.compile(r"(^Row|(?<=duplicate of )row) (\d+)")
@@ -70,7 +71,7 @@ def run_partition(plan: Plan, output: Output, rows: Any, saved: pa.Table | None)
     frame, options = Frame(rows), dict(plan.options)
     if output.make not in (_weights, _state):
         options["keep_weights"] = False
-    with naming_rows(plan, frame):
+    with naming_rows(plan, frame), using_threads(options.pop("threads")):
         with as_resumed(job) if plan.resumed else nullcontext():
             job, batch = batch_from_table(frame, None, job, {}, time_format=plan.time_format)
         _confirm(plan, frame, job.time_format)
@@ -106,13 +107,12 @@ def _confirm(plan: Plan, frame: Frame, time_format: str | None) -> None:
     settings = plan.job.settings
     target = frame.find(settings.target)
     outcomes = frame[target] if target else None
+    left_out = [n for n in plan.guessed if n in plan.job.ignored and not settings.loss.on_votes]
+    justly = why_not_experts(frame, left_out, outcomes, False)
     doubts = {
         name: "holds numbers, but was left out for its name or type"
-        for name in plan.guessed
-        if name in plan.job.ignored
-        and not settings.loss.on_votes
-        and why_not_expert(frame, name, outcomes, False) is None
-        and frame[name].null_count() < len(frame)
+        for name in left_out
+        if name not in justly and frame[name].null_count() < len(frame)
     }
     if outcomes is not None and len(taken := set(plan.guessed) & set(plan.job.experts)) > 1:
         doubts |= dict.fromkeys(copies_of(frame, outcomes, sorted(taken)), "equals the outcome")

@@ -17,7 +17,7 @@ from hedgerow.job.opening import open_job
 from hedgerow.job.settings import Settings
 from hedgerow.naming import OUTPUT, band_name
 from hedgerow.tables.batches import batch_from_table
-from hedgerow.tables.experts import parse_column
+from hedgerow.tables.columns import parse_columns
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.hub import is_hub
 from hedgerow.tables.long import long_columns
@@ -105,7 +105,7 @@ def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: 
         keys=tuple(empty.require(name, "pool") for name in settings.pool),
         places=tuple(filter(None, dict.fromkeys(map(empty.find, filter(None, roles))))),
         time_format=request.time_format,
-        options={**options, "threads": options["threads"] or 1},
+        options=options,
         left_out=batch.left_out,
         resumed=saved is not None,
         guessed=() if named else tuple(name for name in probe.columns if name not in taken),
@@ -176,10 +176,9 @@ def _probe(
     """
     roles = set(map(empty.find, columns_in(vars(settings))))
     target, columns = empty.find(settings.target), []
-    for name in empty.names:
+    for name, expert in zip(empty.names, parse_columns(empty.names, True).experts, strict=True):
         dtype = empty[name].dtype
-        text = dtype in _TEXT
-        experts = {name, name.rpartition(":")[0] or parse_column(name, False).expert}
+        text, experts = dtype in _TEXT, {name, expert}
         cells: list[Any] = [None, None]
         if name in roles and name != target:
             cells, dtype = [1, 1], pl.Int64()
