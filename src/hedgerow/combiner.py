@@ -3,8 +3,10 @@
 import math
 import struct
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from datetime import datetime
-from operator import itemgetter
+from functools import partial
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -29,7 +31,7 @@ from hedgerow.refusals import bad_outcome, refusal
 from hedgerow.rules.base import Method
 
 _NAN = math.nan
-_FLOAT = np.dtype(np.float64)
+_ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
 
 
 class Combiner:
@@ -68,16 +70,16 @@ class Combiner:
             experts = list(prior) if isinstance(prior, Mapping) else len(prior)
         if experts is not None:
             job.admit(expert_names(experts), prior)
-        self._take_up(job)
+        self._take_up(LiveJob(job))
 
     @classmethod
     def resuming(cls, job: Job) -> "Combiner":
         combiner = cls.__new__(cls)
-        combiner._take_up(job)
+        combiner._take_up(LiveJob(job))
         return combiner
 
-    def _take_up(self, job: Job) -> None:
-        self._live, settings = LiveJob(job), job.settings
+    def _take_up(self, live: LiveJob) -> None:
+        self._live, settings = live, live.job.settings
         self._is_plain = not (settings.quantiles or settings.classes or settings.loss.on_votes)
         self._block = settings.block if isinstance(settings.block, int) else 1
         # The quick ways to load a row. They stay shut until a slow load has checked the experts.
@@ -107,30 +109,35 @@ class Combiner:
         Returns:
             A float, NaN if nobody is awake; or a label for votes, an array for levels or classes.
         """
-        live, kind = self._live, type(forecasts)
+        # One more Python call would be a tenth of a round's time, so the usual case is all here.
+        live, kind, loaded = self._live, type(forecasts), True
         try:
-            if kind is np.ndarray and forecasts.shape == self._shape and forecasts.dtype is _FLOAT:
+            if kind is dict and len(forecasts) == self._count:
+                self._pack(*self._pick(forecasts))
+            elif kind is _ARRAY and forecasts.shape == self._shape and forecasts.dtype is _FLOAT:
                 live.row[:] = forecasts
-            elif kind is dict and len(forecasts) == self._count:
-                self._pack(live.buffer, 0, *self._pick(forecasts))
             elif kind is dict and self._count > 0 and forecasts.keys() <= self._names.keys():
-                self._pack(live.buffer, 0, *(self._names | forecasts).values())
+                self._pack(*(self._names | forecasts).values())
             elif kind is list and self._count > 0:
-                self._pack(live.buffer, 0, *forecasts)
+                self._pack(*forecasts)
             else:
                 raise TypeError
         except (KeyError, TypeError, struct.error):
-            return self._predict_slowly(forecasts, series, key, position)
-        return self._issue(series, key, position)
-
-    def _issue(self, series: Hashable, key: Hashable, position: int | None) -> Any:
-        live = self._live
+            loaded = False
+        if not loaded:
+            values, newcomers, labels = self._read(forecasts)
+            if newcomers or labels != live.job.labels:
+                again = methodcaller(
+                    "predict", forecasts, series=series, key=key, position=position
+                )
+                return self._trying(labels, newcomers, again)
+            self._load(values, forecasts)
         if position is not None and whole("position", position) and not live.job.setup.blocked:
             raise HedgerowError("position needs a job with blocks: pass block= when creating it.")
         index = live.indexes.get(series)
         if index is None:
             index = live.index_of(series, join=True)
-        waiting, count = live.waiting[index], live.counted[index]
+        waiting, count, free = live.waiting[index], live.counted[index], live.free
         if key is None:
             key = count
             while key in waiting:
@@ -141,20 +148,21 @@ class Combiner:
             if held is not None:
                 return self._shown(live.forecast_on(held[0]))
         if position is None:
-            position = count % self._block if self._block > 1 else 0
-        if position >= live.positions or not live.free:
+            position = count % self._block
+        if position >= live.positions or not free:
             position = min(position, MOST_POSITIONS - 1)
             live.make_room(position)
-        code = live.free[-1] * 4 + ISSUE
-        status = live.loop(live.call, 0, 1, code, index, position, _NAN)
-        if status:
+        code, loop = free[-1] * 4 + ISSUE, live.loop
+        if status := loop(live.call, 0, 1, code, index, position, _NAN):
             live.undo_join(index)
             raise self._refusal(status, series, live.values)
-        for desk in live.others:
-            desk.loop(desk.call, 0, 1, code, index, position, _NAN)
-        waiting[key], live.counted[index] = (live.free.pop(), position), count + 1
+        if live.others:
+            for desk in live.others:
+                desk.loop(desk.call, 0, 1, code, index, position, _NAN)
+        waiting[key] = free.pop(), position
+        live.counted[index] = count + 1
         if len(waiting) > live.window:
-            live.free.append(waiting.pop(next(iter(waiting)))[0])
+            free.append(waiting.pop(next(iter(waiting)))[0])
         return live.result[0] if self._is_plain else self._shown(live.desk.results)
 
     def update(self, outcome: Any, *, series: Hashable = None, key: Hashable = None) -> None:
@@ -178,10 +186,11 @@ class Combiner:
         held = waiting.get(key)
         if held is None or outcome != outcome or live.others:
             return self._settle(outcome, series, key, keyed)
-        status = live.loop(live.call, 0, 1, held[0] * 4 + SETTLE, index, held[1], outcome)
-        if status:
-            raise self._refusal(status, series, live.values_on(held[0]), outcome)
-        live.free.append(waiting.pop(key)[0])
+        (ticket, position), loop = held, live.loop
+        if status := loop(live.call, 0, 1, ticket * 4 + SETTLE, index, position, outcome):
+            raise self._refusal(status, series, live.values_on(ticket), outcome)
+        del waiting[key]
+        live.free.append(ticket)
         return None
 
     def _settle(self, outcome: float, series: Hashable, key: Hashable, keyed: bool) -> None:
@@ -217,16 +226,13 @@ class Combiner:
     def _rehearse(
         self, forecasts: Any, series: Hashable, position: int | None
     ) -> tuple[Any, Floats]:
-        values, newcomers, labels = self._read(forecasts)
+        _, newcomers, labels = self._read(forecasts)
         live = self._live
-        if newcomers or labels != live.job.labels or not live.knows(series):
-            twin = Combiner.resuming(self.job)
-            return twin.predict(
-                forecasts, series=series, position=position
-            ), twin._live.desk.weights
-        with live.rehearsing(live.index_of(series)):
-            live.values[:] = values
-            return self._issue(series, None, position), live.desk.weights
+        changes = newcomers or labels != live.job.labels or not live.knows(series)
+        actor = Combiner.resuming(self.job) if changes else self
+        with nullcontext() if changes else live.rehearsing(live.index_of(series)):
+            forecast = actor.predict(forecasts, series=series, position=position)
+            return forecast, actor._live.desk.weights
 
     @property
     def weights(self) -> Floats:
@@ -295,26 +301,19 @@ class Combiner:
             cells = code_votes(cells, labels, lambda at: f"Column {names[at[0]]!r}")
         return as_numbers(cells, "the forecasts", names).reshape(-1, width).T, newcomers, labels
 
-    def _predict_slowly(
-        self, forecasts: Any, series: Hashable, key: Hashable, position: Any
-    ) -> Any:
-        values, newcomers, labels = self._read(forecasts)
+    def _load(self, values: Floats, forecasts: Any) -> None:
+        """Load a row that `_read` has checked, and open the quick ways for the next."""
         live = self._live
-        if newcomers or labels != live.job.labels:
-            arguments = forecasts, series, key, position
-            return self._trying(labels, newcomers, lambda twin: twin._predict_slowly(*arguments))
         live.connect()
         live.values[:] = values
-        experts = live.job.experts
-        if self._is_plain and self._count < 0:
-            self._shape, self._count = (len(experts),), len(experts)
-            self._pack = struct.Struct(f"{len(experts)}d").pack_into
         if self._is_plain:
+            experts = live.job.experts
+            self._shape, self._count = (len(experts),), len(experts)
+            self._pack = partial(struct.Struct(f"{len(experts)}d").pack_into, live.buffer, 0)
             spelled = [*self._names, *(forecasts if type(forecasts) is dict else ())]
             given = {str(name): name for name in spelled}
             self._names = dict.fromkeys(map(given.get, experts, experts), _NAN)
             self._pick = itemgetter(*self._names)
-        return self._issue(series, key, position)
 
     def _trying(
         self, labels: list[Any], newcomers: list[str], act: Callable[["Combiner"], Any]
@@ -325,7 +324,7 @@ class Combiner:
         job.admit(newcomers)
         twin = Combiner.resuming(job)
         outcome = act(twin)
-        vars(self).update(vars(twin))
+        self._take_up(twin._live)
         return outcome
 
     def _code(self, outcome: Any) -> tuple[list[Any], float]:

@@ -1,6 +1,5 @@
 """The memory of one learner over all its series, and running events on it."""
 
-import math
 import struct
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,6 +18,7 @@ from hedgerow._engine.workers import fill, work_through
 # A call of the loop touches about this many numbers, a few hundredths of a second's work.
 _NUMBERS_PER_CALL = 50_000_000
 _ONE_POOL: Codes = np.zeros(1, np.int32)
+_NO_ARRAYS = Call._field_defaults
 _PACKING = struct.Struct(f"{len(Call._fields)}q")
 # Before a thread's scratch fields lie its call and its table of scopes, in whole cache lines.
 _HEAD = -(-(len(Call._fields) + len(SCOPES)) // 8) * 8
@@ -90,21 +90,20 @@ class Bank:
             if slot.scope != "scratch"
         }
 
-    def call(self, **addresses: int) -> tuple[int, Floats]:
+    def call(self, addresses: dict[str, int]) -> tuple[int, Floats]:
         """The address of a `Call` for one thread, and the memory that holds it and its scratch.
 
         It is valid while that memory is kept, and until the bank next grows.
         """
-        sizes = self.layout.sizes
-        described: list[int] = []
-        room = aligned((_HEAD + sizes["scratch"],))
-        room.fill(0)
-        start = address_of(room)
+        layout = self.layout
+        room = np.zeros(_HEAD + layout.sizes["scratch"] + 7)
+        skipped = -(start := address_of(room)) % 64
+        start += skipped
+        words = [layout.plan_address, start + _PACKING.size, start + 8 * _HEAD]
         for scope, memory in self.memory.items():
-            described += (address_of(memory), 8 * sizes[scope]) if sizes[scope] else (0, 0)
-        own = address_of(self.layout.plan), start + _PACKING.size, start + 8 * _HEAD
-        call = Call(*(*own, *described, self.positions, address_of(self.pool_of)), **addresses)
-        _PACKING.pack_into(room.data, 0, *call)
+            words += (address_of(memory), 8 * size) if (size := layout.sizes[scope]) else (0, 0)
+        words += self.positions, address_of(self.pool_of), *(_NO_ARRAYS | addresses).values()
+        _PACKING.pack_into(room.data, skipped, *words)
         return start, room
 
     def run(self, schedule: Schedule, **arrays: NDArray[Any] | Source | None) -> None:
@@ -121,11 +120,10 @@ class Bank:
         code = (schedule.tickets - 1) * 4 + BOTH
 
         def start_worker() -> Callable[[int, int], int]:
-            held = self.call(**addresses)
+            held = self.call(addresses)
             return lambda first, last: loop(held[0], first, last, code, 0, 0, 0.0)
 
-        stride = math.ceil(_NUMBERS_PER_CALL / (sum(self.layout.sizes.values()) + 100))
-        work_through(schedule.cuts, start_worker, stride)
+        work_through(schedule.cuts, start_worker, _NUMBERS_PER_CALL // self.layout.weight + 1)
 
 
 def _filled(shape: tuple[int, ...], values: Floats) -> Floats:

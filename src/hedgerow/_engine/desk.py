@@ -25,10 +25,7 @@ class Desk:
         self._source = Source(values[None])
         self._memory = dict(bank.memory), bank.pool_of
         self.loop = loop_for(bank.layout)
-        self.call, self._room = bank.call(
-            source=self._source.address,
-            results=address_of(self.results),
-            weights=address_of(self.weights),
-            offsets=address_of(offsets),
-            regrets=address_of(self.regret),
-        )
+        arrays = {"results": self.results, "weights": self.weights, "regrets": self.regret}
+        addresses = {name: address_of(array) for name, array in arrays.items()}
+        addresses |= {"source": self._source.address, "offsets": address_of(offsets)}
+        self.call, self._room = bank.call(addresses)

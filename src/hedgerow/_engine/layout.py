@@ -17,7 +17,7 @@ from hedgerow._engine.records import (
     RecordType,
     fields_of,
 )
-from hedgerow._engine.source import aligned
+from hedgerow._engine.source import address_of, aligned
 from hedgerow._engine.vectors import padded
 
 P = ParamSpec("P")
@@ -74,7 +74,9 @@ class Layout:
         self._starts: list[tuple[Slot, Any]] = []
         words, self.type = self._place(root, "", {}, "series")
         self.plan = aligned((len(words),)).view(np.int64)
-        self.plan[:] = words
+        self.plan[:], self.plan_address = words, address_of(self.plan)
+        self.weight = sum(self.sizes.values()) + 100
+        """About how many numbers an event touches."""
         self.blank = {scope: np.zeros(size) for scope, size in self.sizes.items()}
         self.empty = {
             scope: np.empty((0, 1, size) if scope in ("position", "cell") else (0, size))

@@ -135,17 +135,17 @@ def _run(
 
 
 _SIGNATURE = types.int64(*[types.int64] * 6, types.float64)
-_loops: dict[Any, Callable[..., int]] = {}
+_loops: dict[str, Callable[..., int]] = {}
 
 
 def loop_for(layout: Layout) -> Callable[..., int]:
     """The loop, compiled for this layout's classes."""
-    if layout.type not in _loops:
-        _loops[layout.type] = compile_kernel(
+    if (name := layout.type.name) not in _loops:
+        _loops[name] = compile_kernel(
             _run,
             _SIGNATURE,
-            variant=layout.type.name,
+            variant=name,
             records=layout.records,
             names={"bind": binder(layout.type)},
         )
-    return _loops[layout.type]
+    return _loops[name]
