@@ -14,6 +14,7 @@ GROUPS = {
     "rules": arrays.rules,
     "arrays": arrays.shapes_and_modes,
     "tables": tables.tables,
+    "threads": tables.threads,
     "rounds": rounds.rounds,
     "features": features.features,
     "scaling": scaling.scaling,

@@ -42,6 +42,17 @@ def test_auto_matches_its_twin_and_keeps_its_guarantee(loss, block, delay):
     assert result.bound is None
 
 
+@pytest.mark.parametrize("experts", [2, 96, 97])
+def test_auto_matches_its_twin_on_either_side_of_the_regression_s_limit(experts):
+    random = np.random.default_rng(experts)
+    outcomes = 10 + random.normal(size=(40, 1))
+    forecasts = outcomes[..., None] + random.normal(0.5, 1, (40, 1, experts))
+    combined, weights, _ = twin.run(forecasts, outcomes, "square", 1, 0)
+    result = hr.combine(forecasts[:, 0], outcomes[:, 0])
+    np.testing.assert_allclose(result.weights, weights, atol=1e-8)
+    np.testing.assert_allclose(result.forecast, combined, rtol=1e-7)
+
+
 @pytest.mark.parametrize("delay", [0, 5])
 def test_the_bound_grows_slowly_against_outcomes_chosen_to_hurt(delay):
     random, live, forecasts, outcomes = np.random.default_rng(0), hr.Combiner(), [], []

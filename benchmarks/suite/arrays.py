@@ -66,6 +66,11 @@ def shapes_and_modes():
         (100, 20_000),
     ]:
         yield from against_numpy(f"{rows:,} x {experts:,}", *forecasts(rows, experts))
+    for rows, experts in [(20_000, 7), (100, 20_000)]:
+        values, outcomes = forecasts(rows, experts)
+        theirs = rivals.numpy_auto(values, outcomes) * rows
+        elapsed = seconds(partial(hr.combine, values, outcomes))
+        yield timed(f"Auto, {rows:,} x {experts:,}", elapsed, values.size, "NumPy Auto", theirs, 1)
     values, outcomes = forecasts(20_000, 50)
     frozen = values.copy()
     frozen.flags.writeable = False

@@ -30,13 +30,24 @@ class Line:
 
 def seconds(work, budget=0.6):
     """The best of several calls, after one that may compile."""
-    work()
-    times = []
-    while len(times) < 2 or (sum(times) < budget and len(times) < 2000):
-        start = time.perf_counter()
+    return in_turns([work], budget)[0]
+
+
+def in_turns(works, budget=0.6):
+    """`seconds` for each, taking turns so that a busy spell of the machine slows them all."""
+    for work in works:
         work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    times, spent = [], 0
+    while len(times) < 2 or (spent < budget and len(times) < 2000):
+        times.append([_once(work) for work in works])
+        spent += sum(times[-1])
+    return np.min(times, axis=0).tolist()
+
+
+def _once(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 def peak_bytes(work):

@@ -1,28 +1,53 @@
-"""What a user would otherwise run. Each gives seconds a row, from a sample of the rows."""
+"""What a user would otherwise run. Most give seconds a row, from a sample of the rows."""
+
+import sys
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 from river import base, ensemble
 from sktime.forecasting.online_learning import NormalHedgeEnsemble
 
 from suite.measure import seconds
 
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from twins import auto as auto_twin
+
+
+def ml_poly(values, outcomes):
+    """ML-Poly on gradients, with sleepers, one row at a time: its forecasts and its weights."""
+    regret, variance, largest = np.zeros(values.shape[1]), np.zeros(values.shape[1]), 1e-300
+    forecasts, played = np.empty(len(values)), np.empty(values.shape)
+    for index, (row, outcome) in enumerate(zip(values, outcomes.tolist(), strict=False)):
+        awake = ~np.isnan(row)
+        weights = np.maximum(regret, 0) / (largest + variance) * awake
+        weights = weights / total if (total := weights.sum()) else awake / awake.sum()
+        forecast = weights @ (row := np.where(awake, row, 0))
+        forecasts[index], played[index] = forecast, weights
+        step = 2 * (forecast - outcome) * (forecast - row) * awake
+        regret, variance = regret + step, variance + (squares := step * step)
+        largest = max(largest, squares.max())
+    return forecasts, played
+
 
 def numpy_loop(values, outcomes):
-    """ML-Poly on gradients, with sleepers, one row at a time."""
-    values, outcomes = values[: 300_000 // (values.shape[1] + 100)], outcomes.tolist()[:3000]
+    values, outcomes = values[: 300_000 // (values.shape[1] + 100)], outcomes[:3000]
+    return seconds(lambda: ml_poly(values, outcomes), 0.1) / len(values)
 
-    def play():
-        regret, variance, largest = np.zeros(values.shape[1]), np.zeros(values.shape[1]), 1e-300
-        for row, outcome in zip(values, outcomes, strict=False):
-            awake = ~np.isnan(row)
-            weights = np.maximum(regret, 0) / (largest + variance) * awake
-            weights = weights / total if (total := weights.sum()) else awake / awake.sum()
-            forecast = weights @ (row := np.where(awake, row, 0))
-            step = 2 * (forecast - outcome) * (forecast - row) * awake
-            regret, variance = regret + step, variance + (squares := step * step)
-            largest = max(largest, squares.max())
 
-    return seconds(play, 0.1) / len(values)
+def numpy_loop_on(table):
+    """From one series' frame to that frame with its forecasts, without any check."""
+    names = [name for name in table.columns if name.startswith("model_")]
+    forecasts = ml_poly(table[names].to_numpy(), table["y"].to_numpy())[0]
+    if isinstance(table, pl.DataFrame):
+        return table.with_columns(combined=forecasts)
+    return table.assign(combined=forecasts)
+
+
+def numpy_auto(values, outcomes):
+    """The tests' NumPy twin of `Auto`. It keeps all its past, so only its first rows are timed."""
+    values, outcomes = values[:10, None], outcomes[:10, None]
+    return seconds(lambda: auto_twin.run(values, outcomes, "square", 1, 0), 0.1) / len(values)
 
 
 class Column(base.Regressor):

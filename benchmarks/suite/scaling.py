@@ -3,7 +3,7 @@
 from functools import partial
 
 import hedgerow as hr
-from suite.measure import Line, forecasts, panel, peak_bytes, seconds, timed
+from suite.measure import Line, forecasts, in_turns, panel, peak_bytes, timed
 
 
 def scaling():
@@ -18,7 +18,7 @@ def scaling():
         for rule in ("MLPoly", "Auto"):
             runs = [partial(hr.combine, *data, rule=rule) for data in inputs]
             case = f"{rule}, {10 * small:,} {axis}"
-            before, after = (seconds(run, 0.3) for run in runs)
+            before, after = in_turns(runs, 4)
             yield timed(case, after, cells, "a tenth of them", before, 12)
             before, after = map(peak_bytes, runs)
             yield Line(

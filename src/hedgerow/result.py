@@ -194,7 +194,7 @@ class Result(Run):
     def summary(self) -> dict[str, Any]:
         """The facts that `print(result)` words, as JSON data."""
         settings, totals, run = self.settings, self.totals, self.run
-        best, expired = totals.best_expert, run.window.expired if run.window else 0
+        best = totals.best_expert
         regrets = self.regrets[~np.isnan(self.regrets)]
         summary = {
             "rule": repr(self.rule),
@@ -226,7 +226,7 @@ class Result(Run):
             "weights": shares(self.experts, self.latest_weights),
             "regret": regrets.max() if len(regrets) else None,
             "bound": self.bound,
-            "counts": dict.fromkeys(COUNTS, 0) | run.counts | {"expired": expired},
+            "counts": dict.fromkeys(COUNTS, 0) | run.counts | {"expired": run.expired},
         }
         return as_json(summary)  # type: ignore[no-any-return]
 

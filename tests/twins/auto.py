@@ -124,7 +124,7 @@ class Tilt:
     def coefficients(self):
         if self.round:
             features, targets = map(np.array, zip(*self.round, strict=True))
-            row_sums = (np.abs(features).T @ np.abs(features)).sum(axis=1)
+            row_sums = np.abs(features).T @ np.abs(features).sum(axis=1)
             pull, self.round = features.T @ (targets - features @ self.mean), []
             self.mean = 0.999 * (self.mean + pull / (100 + self.curvature + row_sums))
             self.curvature = 0.999**2 * (self.curvature + (features**2).sum(axis=0))
@@ -154,7 +154,8 @@ class Auto:
         self.blends = defaultdict(lambda: Blend(MEMBER_PRIOR))
         self.final = Blend(np.array([3.0, 1, 1, 1]))
         self.pooled, self.tilt = Kalman(7, 50, 1), Tilt(experts)
-        self.by_position = defaultdict(lambda: Kalman(7 + experts, 30, 0.999))
+        self.read = experts if experts <= 96 else 0
+        self.by_position = defaultdict(lambda: Kalman(7 + self.read, 30, 0.999))
         self.member_regret = np.zeros(len(MEMBER_PRIOR))
 
     def issue(self, x, name, position):
@@ -187,7 +188,7 @@ class Auto:
         distances = np.clip(unit * (row.x - row.blend), -3, 3) * trusted
         row.fits = [
             (self.pooled, signals),
-            (self.by_position[position], np.r_[signals, distances]),
+            (self.by_position[position], np.r_[signals, distances[: self.read]]),
             (self.tilt, distances),
         ]
         moves = [0, *(fit.coefficients() @ features for fit, features in row.fits)]

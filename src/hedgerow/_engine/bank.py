@@ -17,6 +17,7 @@ from hedgerow._engine.workers import fill, work_through
 
 # A call of the loop touches about this many numbers, a few hundredths of a second's work.
 _NUMBERS_PER_CALL = 50_000_000
+_CACHE_BYTES = 8_000_000
 _ONE_POOL: Codes = np.zeros(1, np.int32)
 _NO_ARRAYS = Call._field_defaults
 _PACKING = struct.Struct(f"{len(Call._fields)}q")
@@ -117,6 +118,9 @@ class Bank:
                 addresses[name], addresses["experts"] = array.address, array.experts
             elif array is not None:
                 addresses[name] = address_of(array)
+        # Series that learn together take turns; any other is gone through in one go.
+        if self.layout.sizes["pool"] and len(self.pool_of) > len(self.memory["pool"]):
+            addresses["is_vast"] = sum(each.nbytes for each in self.memory.values()) > _CACHE_BYTES
         code = (schedule.tickets - 1) * 4 + BOTH
 
         def start_worker() -> Callable[[int, int], int]:

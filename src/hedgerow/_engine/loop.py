@@ -54,6 +54,8 @@ class Call(NamedTuple):
     offsets: int = 0
     regrets: int = 0
     trace: int = 0
+    # Whether events move from series to series, through more memory than the cache holds.
+    is_vast: int = 0
 
 
 class Task(Record):
@@ -85,11 +87,30 @@ def _foresee(call: Call, row: int) -> None:
         (call.position_of_row, 4),
         (call.outcomes, 8),
         (call.results, 8),
+        (call.offsets, 8),
         (call.regrets, 8),
         (call.weights, 8 * call.experts),
         (call.weights + 8 * call.experts - 8, 8 * call.experts),
     ):
         prefetch(array + row * size)
+
+
+@step
+def _foresee_memory(call: Call, event: int) -> None:
+    """Start fetching what the next event's series has learned."""
+    row, ticket = int32s(call.event_rows)[event], int32s(call.event_codes)[event] >> 2
+    series = int32s(call.series_of_row)[row]
+    position = int32s(call.position_of_row)[row] if call.position_of_row else 0
+    for start, size in (
+        (
+            call.tickets + ticket * call.ticket_size,
+            call.ticket_size,
+        ),
+        (call.series + series * call.series_size, call.series_size),
+        (call.cells + (series * call.position_count + position) * call.cell_size, call.cell_size),
+    ):
+        for offset in range(0, min(size, 2048), 64):
+            prefetch(start + offset)
 
 
 bind: Callable[[int, int], Task]  # made for each type of task when the loop is compiled
@@ -112,6 +133,8 @@ def _run(
             ahead = int32s(call.event_rows)[min(event + _LOOK_AHEAD, last - 1)]
             if call.source and abs(ahead - row) > 4 * _LOOK_AHEAD:
                 _foresee(call, ahead)
+            if call.is_vast and call.series_of_row:
+                _foresee_memory(call, min(event + 1, last - 1))
         if call.series_of_row:
             series = int32s(call.series_of_row)[row]
         if call.position_of_row:

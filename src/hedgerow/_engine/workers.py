@@ -51,7 +51,7 @@ def thread_count(is_large: bool = True) -> int:
 
 def shares(count: int, least: int = 0, width: int = 1) -> list[slice]:
     """Divide `count` rows of `width` numbers among threads, giving each at least `least`."""
-    least = max(least, _SHARE // width, 1)
+    least = max(least, _SHARE // max(width, 1), 1)
     threads = 1 if count < 2 * least else min(thread_count(), count // least)
     return [slice(n * count // threads, (n + 1) * count // threads) for n in range(threads)]
 

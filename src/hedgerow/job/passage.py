@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hedgerow._arrays import Codes, Flags, Floats
+from hedgerow._arrays import Codes, Flags, Floats, has_nan
 from hedgerow._engine.bank import Bank
 from hedgerow.job.batch import Batch
 from hedgerow.job.job import Columns, Job
@@ -53,6 +53,11 @@ class Passage:
             return None
         timed = course.order, course.steps, course.timing, course.issued
         return close_window(self.job, self.rows, *timed, self.batch.source.rows)
+
+    @property
+    def expired(self) -> int:
+        """How many forecasts stop waiting for their outcome."""
+        return self.window.expired if has_nan(self.rows["outcome"]) and self.window else 0
 
     def finish(self) -> Job:
         """The job, ready to be saved or resumed. A mere backtest never pays for this."""

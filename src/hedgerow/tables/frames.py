@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgerow._engine.source import Source
+from hedgerow._engine.workers import at_once, shares
 from hedgerow.errors import HedgerowError, unknown
 from hedgerow.inputs import as_array
 from hedgerow.tables.libraries import Arrays, as_table, from_pandas
@@ -64,6 +65,10 @@ class Frame:
         """Columns of numbers, named by component and expert; None for one that is absent."""
         names: list[Any] = list(chain.from_iterable(columns))
         if len(self) > _SHORT or not self.floats.issuperset(names):
+            # A column in several pieces, or with empty cells, is copied, so threads help.
+            given = [name for name in names if name is not None]
+            parts = [given[share] for share in shares(len(given), width=len(self))]
+            at_once(lambda some: list(map(self.numbers, some)), parts)
             read = [[None if n is None else self.numbers(n) for n in row] for row in columns]
             return Source(read, len(self))
         if self._matrix is None or self._matrix[0] != names:
