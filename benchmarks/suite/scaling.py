@@ -6,6 +6,11 @@ import hedgerow as hr
 from suite.measure import Line, forecasts, in_turns, panel, peak_bytes, timed
 
 
+def ten_times(run):
+    for _ in range(10):
+        run()
+
+
 def scaling():
     for axis, make, small in [
         ("rows", lambda size: forecasts(size, 10), 100_000),
@@ -18,7 +23,9 @@ def scaling():
         for rule in ("MLPoly", "Auto"):
             runs = [partial(hr.combine, *data, rule=rule) for data in inputs]
             case = f"{rule}, {10 * small:,} {axis}"
-            before, after = in_turns(runs, 4)
+            # Ten small runs in a row, since a short one more often finds the machine quiet.
+            ten, after = in_turns([partial(ten_times, runs[0]), runs[1]], 6)
+            before = ten / 10
             yield timed(case, after, cells, "a tenth of them", before, 12)
             before, after = map(peak_bytes, runs)
             yield Line(

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -97,15 +97,18 @@ class Source:
             return self.values[:, component, expert]
         return self.values[component][expert]  # type: ignore[no-any-return]
 
+    def _columns(self) -> Iterator[tuple[int, int, Column]]:
+        for component, expert in product(range(self.components), range(self.experts)):
+            yield component, expert, self.column(component, expert)
+
     def take(self, rows: NDArray[np.integer] | slice) -> Floats:
         """A copy of some rows, as (rows, components, experts)."""
         if isinstance(self.values, np.ndarray):
             return self.values[rows].astype(np.float64)
         count = len(range(self.rows)[rows]) if isinstance(rows, slice) else len(rows)
         taken = np.empty((self.components, self.experts, count))
-        for component, columns in enumerate(self.values):
-            for expert, column in enumerate(columns):
-                taken[component, expert] = np.nan if column is None else column[rows]
+        for component, expert, column in self._columns():
+            taken[component, expert] = np.nan if column is None else column[rows]
         return taken.transpose(2, 0, 1)
 
     def packed(self, room: Floats | None) -> "Source":
@@ -118,19 +121,21 @@ class Source:
         shape = self.rows, self.components, self.experts
         fits = room is not None and room.size == math.prod(shape)
         values = room.reshape(shape) if room is not None and fits else np.empty(shape)
+        columns = list(self._columns())
 
         def pack(rows: slice) -> None:
-            values[rows] = self.take(rows)
+            for component, expert, column in columns:
+                values[rows, component, expert] = np.nan if column is None else column[rows]
 
         # Each piece costs a call for each column, so it must not be too short.
-        in_pieces(self.rows, pack, min(self.components * self.experts, 32))
+        in_pieces(self.rows, pack, min(len(columns), 16))
         return Source(values)
 
     def has_values(self) -> Flags:
         """For each row, whether any cell is not empty. It stops as soon as it knows."""
         found, empty = np.zeros(self.rows, bool), None
-        for component, expert in product(range(self.components), range(self.experts)):
-            if (column := self.column(component, expert)) is None:
+        for _, _, column in self._columns():
+            if column is None:
                 continue
             if empty is None:
                 found = are_numbers(column)

@@ -62,7 +62,7 @@ def _advance_in_order(
         settled = np.isnan(job.ledger["outcome"]) & ~np.isnan(rows["outcome"][count:])
         settled[matching.originals[matching.originals >= count] - count] = True
         run.scored = np.flatnonzero(settled & issued[count:]).astype(np.int32)
-    run_in_order(run, matching.order, timing, issued)
+    run_in_order(run, matching, timing, issued)
     _fill_in(run, matching, issued)
     unmatched = ~(forecast[:count] | too_old)
     unmatched[unmatched] = ~np.isnan(batch.outcomes[unmatched])

@@ -34,6 +34,8 @@ class Matching:
     changed: Flags = field(default_factory=lambda: np.empty(0, bool))
     """For each repeat, whether its experts' values differ from those that were combined."""
     revised: int = 0
+    as_given: bool = False
+    """Whether each series' rows came in order of time, and are all that count."""
 
 
 class DuplicateRows(HedgerowError):
@@ -80,7 +82,7 @@ def match(
         # The first rows show a shuffled table for what it is, before all are sorted in vain.
         likely = count <= _SAMPLE or _rises(sort_by(candidates[:_SAMPLE], series), series, step)
         if likely and _rises(order := sort_by(candidates, series), series, step):
-            return Matching(order)
+            return Matching(order, as_given=True)
     issue = [ranks(rows["issued"])[1]] if "issued" in rows else []
     bare = ~forecast
     bare[count:] = False

@@ -11,6 +11,7 @@ from hedgerow._engine.source import Source, are_numbers
 from hedgerow._engine.workers import thread_count
 from hedgerow.errors import HedgerowError
 from hedgerow.job.codes import look_up, ranks, sort_by
+from hedgerow.job.matching import Matching
 from hedgerow.job.passage import Passage
 from hedgerow.job.timing import Timing
 from hedgerow.refusals import bad_outcome, refusal
@@ -21,9 +22,9 @@ _WORTH_THREADS = 200_000
 _TASKS_PER_THREAD = 16
 
 
-def run_in_order(run: Passage, order: Codes, timing: Timing, issued: Flags) -> None:
+def run_in_order(run: Passage, matching: Matching, timing: Timing, issued: Flags) -> None:
     job, rows, count = run.job, run.rows, run.batch.source.rows
-    settings, pooled = job.settings, job.settings.rule.pooled
+    settings, pooled, order = job.settings, job.settings.rule.pooled, matching.order
     new, ready = issued.copy(), are_numbers(rows["outcome"])
     new[count:] = False
     ready[:count] &= new[:count]
@@ -43,6 +44,9 @@ def run_in_order(run: Passage, order: Codes, timing: Timing, issued: Flags) -> N
     at_once = settings.settles_at_once and not pooled
     if at_once and issues is settles and len(issues):
         schedule = in_turn(issues, unit, job.tickets, tasks)
+        if schedule.jumps and matching.as_given and len(issues) == count:
+            listed = _as_listed(unit, len(job.series), job.tickets, tasks)
+            schedule = schedule if listed.jumps else listed
     else:
         schedule = interleave(
             issues,
@@ -63,6 +67,12 @@ def run_in_order(run: Passage, order: Codes, timing: Timing, issued: Flags) -> N
         _run_bank(run, "forecast", run.final, settling, timing.position)
     if timing.position is not None:
         rows["position"] = timing.position
+
+
+def _as_listed(series: Codes, series_count: int, in_use: int, tasks: int) -> Schedule:
+    """Each task takes some series, and their rows as they lie: quicker for a table by time."""
+    task = look_up((np.arange(series_count) * tasks // series_count).astype(np.int32), series)
+    return in_turn(sort_by(np.arange(len(series), dtype=np.int32), task), task, in_use, tasks)
 
 
 def run_banks(run: Passage, schedule: Schedule, position: Codes | None) -> None:
