@@ -16,7 +16,7 @@ import hedgerow
 from hedgerow._engine import workers
 from hedgerow._engine.lanes import exp, exp_excess, first
 from hedgerow._engine.source import address_of, aligned
-from hedgerow.job.codes import ranks
+from hedgerow.job.codes import look_up, ranks, sort_by
 
 PROGRAM = "import hedgerow as hr; print(hr.allocate([[0, 1], [1, 0]], 'ogd').loss.sum())"
 NOTICE = "compiling"
@@ -39,11 +39,34 @@ def test_the_vectorised_exponential_is_as_good_as_the_systems():
     assert exponentials(np.array([-np.inf]))[0][0] == 0
 
 
+@pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("spread", [1, 300, 2**62])
-def test_hashing_ranks_values_as_sorting_does(spread):
-    values = np.random.default_rng(0).integers(-spread, spread, 80_000)
-    for found, expected in zip(ranks(values), np.unique(values, return_inverse=True), strict=True):
-        assert_array_equal(found, expected)
+def test_hashing_ranks_values_as_sorting_does(spread, threads):
+    values = np.random.default_rng(0).integers(-spread, spread, 800_000)
+    with workers.using_threads(threads):
+        found = ranks(values)
+    for ours, expected in zip(found, np.unique(values, return_inverse=True), strict=True):
+        assert_array_equal(ours, expected)
+
+
+def test_values_that_ascend_but_for_one_pair_are_not_taken_as_ranked():
+    for place in (1, 49_999, 50_000, 50_001, 99_999):
+        values = np.arange(100_000)
+        values[place] = values[place - 1]
+        assert len(ranks(values)[0]) == 99_999
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("keys", [2, 5000, 700_000])
+def test_threads_sort_and_look_up_as_numpy_does(keys, threads):
+    random = np.random.default_rng(keys)
+    major, minor = random.integers(keys, size=(2, 800_000), dtype=np.int32)
+    order = random.permutation(800_000).astype(np.int32)
+    with workers.using_threads(threads):
+        found, looked_up = sort_by(order, major, minor), look_up(major, order)
+        assert_array_equal(workers.mapped(np.subtract, major, minor), major - minor)
+    assert_array_equal(found, order[np.lexsort((minor[order], major[order]))])
+    assert_array_equal(looked_up, major[order])
 
 
 def test_addresses_are_numpys_own_and_banks_start_on_a_cache_line():

@@ -160,6 +160,34 @@ def test_a_large_table_gives_the_same_in_any_order(options):
         assert_array_equal(hr.combine(table[-400:], **options).forecast, whole.forecast[-400:])
 
 
+@pytest.mark.parametrize("keep_weights", [True, False])
+@pytest.mark.parametrize("options", [{"rule": "mlpoly"}, {"rule": "mlpoly", "level": 80}, {}])
+def test_a_large_table_gives_the_same_listed_by_time_or_by_series(options, keep_weights):
+    row, random = pl.int_range(pl.len()), np.random.default_rng(0)
+    table = pl.DataFrame(random.normal(size=(600_000, 3)), schema=["y", "a", "b"])
+    table = table.with_columns(
+        a=pl.when(row % 7 > 0).then("a"), series=pl.format("s{}", row // 30), time=row % 30
+    )
+    by_time = np.arange(len(table)).reshape(-1, 30).T.ravel()
+    whole = hr.combine(table, threads=1, **options)
+    listed = hr.combine(table[by_time], threads=2, keep_weights=keep_weights, **options)
+    assert listed.table.equals(whole.table[by_time])
+    assert_array_equal(listed.regret, whole.regret[by_time])
+    if keep_weights:
+        assert_array_equal(listed.weights, whole.weights[by_time])
+
+
+def test_one_row_out_of_order_in_a_large_table_is_noticed():
+    row = pl.int_range(pl.len())
+    table = pl.DataFrame(np.random.default_rng(0).normal(size=(140_000, 3)), schema=["y", "a", "b"])
+    table = table.with_columns(time=row)
+    whole = hr.combine(table, rule="mlpoly").forecast
+    for place in (49_999, 65_535, 65_536, 139_998):
+        order = np.arange(len(table))
+        order[[place, place + 1]] = place + 1, place
+        assert_array_equal(hr.combine(table[order], rule="mlpoly").forecast, whole[order])
+
+
 def hourly(start, end, zone=None):
     times = pl.datetime_range(start, end, "1h", closed="left", time_zone=zone, eager=True)
     noise = np.random.default_rng(0).normal(size=(3, len(times)))

@@ -77,17 +77,17 @@ def in_pieces(count: int, work: Callable[[slice], R], width: int = 1) -> list[R]
     return [result for results in done for result in results]
 
 
-def mapped(function: Callable[..., Any], *arrays: NDArray[Any], out: Any = None) -> NDArray[Any]:
+def mapped(function: Callable[..., Any], *arrays: NDArray[Any]) -> NDArray[Any]:
     """`function(*arrays)`, for one that treats each row alone: threaded, with small temporaries."""
-    if (count := len(arrays[0])) <= _PIECE and out is None:
+    if (count := len(arrays[0])) <= _PIECE:
         return np.asarray(function(*arrays))
     like = function(*(array[:1] for array in arrays))
-    filled = np.empty((count, *like.shape[1:]), like.dtype) if out is None else out
+    filled = np.empty((count, *like.shape[1:]), like.dtype)
 
-    def fill(piece: slice) -> None:
+    def work(piece: slice) -> None:
         filled[piece] = function(*(array[piece] for array in arrays))
 
-    in_pieces(count, fill, like.size)
+    in_pieces(count, work, like.size)
     return filled
 
 
@@ -96,7 +96,8 @@ def fill(array: NDArray[Any], values: Any) -> None:
     if array.size < 2 * _SHARE:
         array[...] = values
     else:
-        mapped(np.asarray, np.broadcast_to(values, array.shape), out=array)
+        source = np.broadcast_to(values, array.shape)
+        in_pieces(len(array), lambda rows: np.copyto(array[rows], source[rows]), array[0].size)
 
 
 def work_through(

@@ -15,11 +15,22 @@ _SMALL = 50_000
 _FEW = 20_000
 
 
-def look_up(table: NDArray[Any], codes: Codes) -> NDArray[Any]:
-    """`table[codes]`."""
-    if len(table) < len(codes) and not table.any():
-        return np.zeros(len(codes), table.dtype)
-    return mapped(table.take, codes)
+@kernel("void(i4[::1], i4[::1], i4[::1])")
+def _look_up(table: Codes, codes: Codes, out: Codes) -> None:
+    for row in range(len(codes)):
+        out[row] = table[codes[row]]
+
+
+def look_up(table: Codes, codes: Codes) -> Codes:
+    """`table[codes]`, for which NumPy would first widen the codes, and on one thread."""
+    if len(codes) < _SMALL:
+        return table[codes]
+    if not table.any():
+        return np.zeros(len(codes), np.int32)
+    table, codes = (np.require(each, np.int32, "C") for each in (table, codes))
+    out = np.empty_like(codes)
+    at_once(lambda share: _look_up(table, codes[share], out[share]), shares(len(codes)))
+    return out
 
 
 @kernel("i8(Array(i8, 1, 'C', readonly=True), i4[::1], i4[::1], i8[::1], i4[::1])")
@@ -60,9 +71,7 @@ def groups(values: Ticks) -> tuple[Codes, Codes]:
     firsts = np.concatenate(found)
     examples, places = _sorted_groups(values[firsts])
     renumbering = np.split(places, np.cumsum([len(each) for each in found]))
-    for share, own in zip(parts, renumbering, strict=False):
-        if (own != np.arange(len(own))).any():
-            mapped(own.take, codes[share], out=codes[share])
+    at_once(lambda n: _look_up(renumbering[n], codes[parts[n]], codes[parts[n]]), range(len(parts)))
     return firsts[examples], codes
 
 

@@ -19,7 +19,7 @@ from hedgerow.refusals import bad_outcome, refusal
 # Below this many numbers, starting threads costs more than it saves.
 _WORTH_THREADS = 200_000
 # Pools differ in size and processors in speed, so a thread that is done takes the next task.
-_TASKS_PER_THREAD = 16
+_TASKS_PER_THREAD = 8
 
 
 def run_in_order(run: Passage, matching: Matching, timing: Timing, issued: Flags) -> None:

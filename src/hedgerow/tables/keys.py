@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow._arrays import Codes
+from hedgerow._engine.workers import in_pieces
 from hedgerow.errors import HedgerowError
 from hedgerow.job.batch import SEPARATOR
 from hedgerow.job.codes import groups, look_up
@@ -67,4 +68,6 @@ def _groups(column: pl.Series) -> tuple[Codes, Codes]:
         return groups(np.array(list(map(hash, column.to_list())), np.int64))
     # Among a million keys, two share a 64-bit hash once in 30 million tables; their rows would
     # then be refused as duplicates.
-    return groups(column.hash().to_numpy().view(np.int64))
+    hashes = np.empty(len(column), np.uint64)
+    in_pieces(len(column), lambda rows: np.copyto(hashes[rows], column[rows].hash().to_numpy()))
+    return groups(hashes.view(np.int64))

@@ -1,0 +1,108 @@
+"""The same numbers, and the caller's kind of table back, from every dataframe library."""
+
+import warnings
+from datetime import date, datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+import hedgerow as hr
+from hedgerow.tables.times import read_times
+
+LIBRARIES = {
+    "polars": pl.DataFrame.clone,
+    "pandas": pl.DataFrame.to_pandas,
+    "pandas with Arrow types": lambda table: table.to_pandas(use_pyarrow_extension_array=True),
+    "Arrow": pl.DataFrame.to_arrow,
+    "Arrow batch": lambda table: table.to_arrow().to_batches()[0],
+}
+in_each_library = pytest.mark.parametrize("convert", LIBRARIES.values(), ids=LIBRARIES)
+
+
+def forecasts(rows, experts):
+    random = np.random.default_rng(rows)
+    outcomes = random.normal(size=rows)
+    values = (outcomes[:, None] + random.normal(size=(rows, experts))).astype(np.float32)
+    values[random.random(values.shape) < 0.1] = values[3] = np.nan
+    table = pl.DataFrame(values.astype(float), schema=[f"m{k}" for k in range(experts)])
+    table = table.fill_nan(None).cast({"m1": pl.Float32}).with_columns(y=outcomes)
+    return table, values, outcomes
+
+
+def as_polars(table):
+    return pl.from_pandas(table) if isinstance(table, pd.DataFrame) else pl.DataFrame(table)
+
+
+@in_each_library
+@pytest.mark.parametrize(("rows", "experts"), [(20, 3), (20, 300), (5000, 3)])
+def test_short_wide_and_tall_tables_give_an_array_s_numbers(convert, rows, experts):
+    table, values, outcomes = forecasts(rows, experts)
+    expected, given = hr.combine(values, outcomes, rule="mlpoly"), convert(table)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        result = hr.combine(given, rule="mlpoly")
+        assert type(result.table) is type(result.weight_table) is type(given)
+    combined = pl.Series("hedgerow", expected.forecast, nan_to_null=True)
+    assert as_polars(result.table).equals(table.with_columns(combined))
+    assert_array_equal(as_polars(result.weight_table).to_numpy(), expected.weights)
+    assert as_polars(given).equals(table)
+
+
+@in_each_library
+@pytest.mark.parametrize("experts", [3, 300])
+def test_an_earlier_output_is_replaced_where_it_stands(convert, experts):
+    table = forecasts(20, experts)[0].select(pl.lit(7.0).alias("hedgerow"), pl.all())
+    given = convert(table)
+    result = hr.combine(given, rule="mlpoly")
+    assert as_polars(result.table).columns == table.columns
+    assert_array_equal(as_polars(result.table)["hedgerow"], result.forecast)
+    assert as_polars(given).equals(table)
+
+
+@in_each_library
+def test_float_columns_are_still_screened_by_name_and_content(convert):
+    table = forecasts(20, 300)[0].with_columns(
+        pl.lit(3.0).alias(name)
+        for name in ["Store ID", "storeId", " Month", "Unnamed: 0", "hybrid"]
+    )
+    result = hr.combine(convert(table.with_columns(leak="y")), rule="mlpoly")
+    assert result.experts[300:] == ["hybrid"]
+    assert result.summary["left_out"]["leak"] == "a copy of the outcome"
+
+
+@pytest.mark.parametrize("experts", [3, 300])
+def test_a_pandas_index_with_repeats_is_kept(experts):
+    table, values, outcomes = forecasts(20, experts)
+    given = table.to_pandas().set_axis([5, 1] * 10)
+    result = hr.combine(given, rule="mlpoly").table
+    assert result.index.equals(given.index)
+    assert_array_equal(result["hedgerow"], hr.combine(values, outcomes, rule="mlpoly").forecast)
+
+
+def test_two_columns_of_one_name_are_refused():
+    cells = np.ones((3, 3))
+    for table in [
+        pd.DataFrame(cells, columns=["y", "1", "1"]),
+        pd.DataFrame(cells, columns=["y", "1", 1]),
+        pa.table(list(cells), names=["y", "1", "1"]),
+    ]:
+        with pytest.raises(hr.HedgerowError, match="same name, '1'"):
+            hr.combine(table)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Kolkata"])
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_dates_of_any_unit_have_the_same_ticks(unit, zone):
+    moments = pl.Series(
+        [datetime(1969, 12, 31), None, datetime(1970, 1, 3)], dtype=pl.Datetime(unit)
+    )
+    times = read_times([moments.dt.replace_time_zone(zone)])
+    days = read_times([pl.Series([date(1969, 12, 31), None, date(1970, 1, 3)])])
+    wall = times.ticks + (times.offsets if zone else 0)
+    assert wall[::2].tolist() == days.ticks[::2].tolist() == [-86_400_000_000, 172_800_000_000]
+    assert times.missing.tolist() == days.missing.tolist() == [False, True, False]
+    assert times.ticks[1] == days.ticks[1] == 0
