@@ -71,6 +71,12 @@ class Job:
     """The ticket and position of each forecast that was issued singly, by series and key."""
     origin: tuple[Path, bytes] | None = None
     """The file that the job was read from or last saved to, and its checksum then."""
+    has_run_elsewhere: bool = False
+    """Whether it is a share of a distributed job that has had rows, if perhaps none of its own."""
+
+    @property
+    def has_run(self) -> bool:
+        return self.clock is not None or self.has_run_elsewhere
 
     @property
     def setup(self) -> Setup:

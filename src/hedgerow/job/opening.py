@@ -16,7 +16,7 @@ def open_job(saved: Job | None, given: Mapping[str, Any]) -> Job:
     """A job with these settings. `saved` must be a copy that nobody else holds."""
     if saved is None:
         return Job(new_settings(given))
-    saved.settings = resumed_settings(saved.settings, given, saved.clock is not None)
+    saved.settings = resumed_settings(saved.settings, given, saved.has_run)
     return saved
 
 

@@ -52,7 +52,7 @@ def batch_from_table(
     given = find_roles(frame, given, before, [*(named or ()), *(saved.ignored if saved else ())])
     settings = open_job(saved, given).settings
     # A job that has run may be given the same options each day, and a table without outcomes.
-    first = saved is None or (saved.clock is None and "target" in given)
+    first = saved is None or (not saved.has_run and "target" in given)
     target = _target(frame, settings, outcomes is None and first)
     columns = Columns([], {})
     left_out: dict[str, str] = {}
@@ -218,7 +218,7 @@ def _add_keys_and_times(frame: Frame, job: Job, batch: Batch, time_format: str |
     batch.known = read([settings.known], job.time_format)
     batch.issued = issued = read([settings.issued], job.time_format)
     # Only Nixtla's live frames are known to be issued at the step before their first.
-    implied = job.ledger and str(settings.issued).strip().lower() == "cutoff"
+    implied = job.has_run and str(settings.issued).strip().lower() == "cutoff"
     if settings.issued and not issued and not implied and batch.source.has_values().any():
         frame.require(settings.issued, "issued")
     if issued and not implied:

@@ -135,7 +135,7 @@ def _check_targets(tasks: pl.DataFrame, truth: pl.DataFrame) -> None:
 def _with_shape(request: Request, hub: Hub, truth: pl.DataFrame | None) -> Request:
     """The remaining settings of a new job: all other task ids tell its series apart."""
     settings: dict[str, Any] = {"hub": hub.output_type}
-    if request.saved and request.saved.clock:
+    if request.saved and request.saved.has_run:
         return request.giving(**settings)
     if hub.output_type in ("quantile", "pmf"):
         settings["classes" if hub.output_type == "pmf" else "quantiles"] = tuple(hub.ids)

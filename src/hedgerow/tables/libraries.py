@@ -127,10 +127,12 @@ class _Pandas:
     def extended(self, columns: Arrays, keep: Sequence[Any] | None) -> Any:
         table = (self.native if keep is None else self.native.loc[:, keep]).copy(deep=False)
         cells = {name: _cells(values) for name, values in columns.items()}
-        if table.shape[1] + len(cells) > self._MOST_PIECES:
-            pandas, old = _library_of(table), set(table.columns.tolist())
+        labels = table.columns
+        if labels.nlevels > 1 or len(labels) + len(cells) > self._MOST_PIECES:
+            pandas, old = _library_of(table), set(labels.tolist())
             new = {name: cells.pop(name) for name in columns if name not in old}
             table = pandas.concat([table, pandas.DataFrame(new, table.index)], axis=1)
+            table.columns.name = labels.name
         for name, values in cells.items():
             table[name] = values
         return table

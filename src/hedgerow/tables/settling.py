@@ -95,7 +95,7 @@ def _joined(
         time_format=request.time_format,
         preferred=times.format,
     )
-    running = bool(saved and saved.clock)
+    running = bool(saved and saved.has_run)
     found = truth.match(keys, times, running)
     columns = {target: truth.outcomes.gather(found)}
     is_open = not (known or request.setting("lag") or running)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 from hedgerow._engine.workers import using_threads
 from hedgerow.combination import result_of
 from hedgerow.errors import HedgerowError
-from hedgerow.integrations.distributed.plan import Plan, as_resumed
+from hedgerow.integrations.distributed.plan import Plan
 from hedgerow.integrations.distributed.state_table import from_table, state_schema, to_table
 from hedgerow.job.advance import advance
 from hedgerow.naming import OUTPUT
@@ -72,8 +72,7 @@ def run_partition(plan: Plan, output: Output, rows: Any, saved: pa.Table | None)
     if output.make not in (_weights, _state):
         options["keep_weights"] = False
     with naming_rows(plan, frame), using_threads(options.pop("threads")):
-        with as_resumed(job) if plan.resumed else nullcontext():
-            job, batch = batch_from_table(frame, None, job, {}, time_format=plan.time_format)
+        job, batch = batch_from_table(frame, None, job, {}, time_format=plan.time_format)
         _confirm(plan, frame, job.time_format)
         job.time_format = plan.job.time_format
         # Not `combine`, which tells the two autumn hours of a local clock apart by their order.

@@ -1,12 +1,10 @@
 """What the driver decides, from a table's schema alone, so that all partitions agree."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -43,7 +41,6 @@ class Plan:
     left_out: Mapping[str, str]
     guessed: tuple[str, ...]
     """The columns that were taken or left out on their name and type alone."""
-    resumed: bool
     token: str = field(default_factory=lambda: uuid4().hex)
 
     def __dask_tokenize__(self) -> str:
@@ -59,18 +56,6 @@ class Plan:
         ends = map(band_name, band_quantiles(settings.level or settings.bands))
         names = names or [*map(band_name, settings.quantiles)] or [OUTPUT, *ends]
         return pa.schema((name, pa.float64()) for name in names)
-
-
-@contextmanager
-def as_resumed(job: Job) -> Iterator[None]:
-    """Read a table as for a job that has had rows, although this share of it may hold none.
-
-    Such a job keeps its settings, and takes tables that lack the outcome or Nixtla's cutoff.
-    """
-    clock, ledger = job.clock, job.ledger
-    job.clock, job.ledger = clock or "integer", ledger or {"time": np.empty(0, np.int64)}
-    yield
-    job.clock, job.ledger = clock, job.ledger if ledger else {}
 
 
 def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: str) -> Plan:
@@ -107,7 +92,6 @@ def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: 
         time_format=request.time_format,
         options=options,
         left_out=batch.left_out,
-        resumed=saved is not None,
         guessed=() if named else tuple(name for name in probe.columns if name not in taken),
     )
 

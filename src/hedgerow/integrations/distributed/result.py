@@ -14,7 +14,7 @@ from hedgerow._atomic import PathLike
 from hedgerow.errors import HedgerowError, StateError, listing
 from hedgerow.integrations.distributed import partition
 from hedgerow.integrations.distributed.partition import Output
-from hedgerow.integrations.distributed.plan import Plan, as_resumed, make_plan
+from hedgerow.integrations.distributed.plan import Plan, make_plan
 from hedgerow.integrations.distributed.state_table import BLOBS, blank_job
 from hedgerow.job.job import Job
 from hedgerow.job.settings import Settings
@@ -116,8 +116,8 @@ def combine_lazily(
     if resume is None:
         return LazyResult(engine, make_plan(empty, request, options, engine.name), table, None)
     saved, state = _resumed(engine, resume, table, request.given.get("loss"))
-    with as_resumed(saved):
-        plan = make_plan(empty, replace(request, saved=saved), options, engine.name)
+    saved.has_run_elsewhere = True
+    plan = make_plan(empty, replace(request, saved=saved), options, engine.name)
     return LazyResult(engine, plan, table, state)
 
 

@@ -187,7 +187,7 @@ def _conform(job: Job, template: Job) -> None:
     if differing:
         raise StateError(f"The state mixes rows of jobs that differ in {listing(differing)}.")
     job.settings, job.ignored = template.settings, template.ignored
-    job.time_format = template.time_format
+    job.time_format, job.has_run_elsewhere = template.time_format, True
     job.admit(template.experts)
 
 
