@@ -226,3 +226,35 @@ def test_a_refused_position_adds_no_series():
     with pytest.raises(hr.HedgerowError, match="position"):
         live.predict([1.0, 2.0], series="new", position=3)
     assert live.job.series == []
+
+
+@both_rules
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize("spell", [lambda time: time, datetime.isoformat], ids=["date", "text"])
+def test_a_table_does_not_repeat_rounds_that_had_their_time_as_key(rule, zone, spell, tmp_path):
+    table = make_panel(series=1, steps=30, gaps=False).drop("published")
+    table = table.with_columns(pl.col("time").dt.replace_time_zone(zone))
+    whole = hr.combine(table, rule=rule).forecast
+    live = hr.combine(table[:10], rule=rule).combiner
+    for row in table[10:15].iter_rows(named=True):
+        live.predict({name: row[name] for name in EXPERTS}, key=spell(row["time"]))
+        live.update(row["y"])
+    live.save(tmp_path / "live.state")
+    # Even after a later row has come, and the state has been through a table.
+    ahead = hr.combine(table[15:16].drop("y"), resume=tmp_path / "live.state")
+    for resume in (live, ahead):
+        result = hr.combine(table[5:], resume=resume)
+        assert_array_equal(result.forecast, np.r_[whole[5:10], [np.nan] * 5, whole[15:]])
+        assert result.summary["counts"]["too_late"] == 5
+
+
+@pytest.mark.parametrize(
+    ("key", "outcome"),
+    [(20300101, 0.5), ("20300101", 0.5), ("order-17", 0.5), (datetime(2030, 1, 1), None)],
+)
+def test_a_round_holds_back_no_table_unless_it_has_a_date_and_an_outcome(key, outcome):
+    table = make_panel(series=1, steps=20, gaps=False).drop("published")
+    live = hr.combine(table[:10]).combiner
+    live.predict({"a": 0.5}, key=key)
+    live.discard(key) if outcome is None else live.update(outcome, key=key)
+    assert not np.isnan(hr.combine(table[10:], resume=live).forecast).any()

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from pathlib import Path
 
 import dask
 import dask.dataframe as dd
@@ -12,6 +13,7 @@ from engines import assert_same, panel
 
 import hedgerow as hr
 from hedgerow.integrations.distributed import state_table
+from hedgerow.job.storage import VERSION
 
 
 @pytest.fixture(autouse=True)
@@ -127,6 +129,15 @@ def test_a_large_state_is_cut_into_batches(monkeypatch):
     monkeypatch.setattr(state_table, "_MOST_BYTES", 1000)
     with pytest.raises(hr.StateError, match="smaller pools"):
         state_table.to_table(job)
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_state_table_of_each_format_version_still_opens_and_goes_on(version):
+    samples = Path(__file__).parent / "states" / str(version)
+    rows = pd.read_parquet(samples / "pools.parquet")
+    resumed = hr.combine(spread(rows), resume=samples / "pools_state.parquet")
+    found, expected = (t.sort_values(["series", "time"]) for t in (resumed.table.compute(), rows))
+    np.testing.assert_allclose(found.hedgerow, expected.hedgerow, rtol=1e-9)
 
 
 def newer(header):

@@ -191,6 +191,8 @@ class Combiner:
             raise self._refusal(status, series, live.values_on(ticket), outcome)
         del waiting[key]
         live.free.append(ticket)
+        if live.dated and type(key) is not int:
+            live.note_learned(index, key)
         return None
 
     def _settle(self, outcome: float, series: Hashable, key: Hashable, keyed: bool) -> None:

@@ -36,6 +36,13 @@ def time_of(tick: int, kind: str | None) -> datetime | float:
     return decimal_times(np.array([tick], np.int64)).item() if kind == "decimal" else int(tick)
 
 
+def tick_of(time: datetime, kind: str | None) -> int | None:
+    """The inverse of `time_of`; None for a date that cannot be compared with times of this kind."""
+    if kind != ("zoned" if time.tzinfo else "local"):
+        return None
+    return (time - datetime(1970, 1, 1, tzinfo=time.tzinfo and UTC)) // timedelta(microseconds=1)
+
+
 def show_time(tick: int, kind: str) -> str:
     """Spell a tick for a message."""
     if not isinstance(time := time_of(tick, kind), datetime):

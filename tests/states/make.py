@@ -6,6 +6,7 @@ Usage: python tests/states/make.py
 import sys
 from pathlib import Path
 
+import dask.dataframe as dd
 import polars as pl
 
 import hedgerow as hr
@@ -37,6 +38,28 @@ def jobs():
     yield "classes", table, {"loss": "log", "block": "1d"}
 
 
+def write_state_table(folder):
+    """The state of Spark and Dask, which has a row for each pool."""
+    table = make_panel(steps=12, series=2).drop("published").to_pandas()
+    early = table.time <= table.time.median()
+    first = hr.combine(dd.from_pandas(table[early]), pool="series", delay=1)
+    first.state.compute().to_parquet(folder / "pools_state.parquet", index=False)
+    rest = hr.combine(dd.from_pandas(table[~early]), resume=first)
+    rest.table.compute().to_parquet(folder / "pools.parquet", index=False)
+
+
+def write_single_rounds(folder):
+    """A job that went on round by round, and still has one forecast open."""
+    table = make_panel(steps=12, series=1, gaps=False).drop("published")
+    live = hr.combine(table[:4]).combiner
+    for row in table[4:6].iter_rows(named=True):
+        live.predict({name: row[name] for name in EXPERTS}, key=row["time"])
+        live.update(row["y"])
+    live.predict({"a": 0.5}, key="open")
+    live.save(folder / "rounds.state")
+    hr.combine(table[4:], resume=live).table.write_parquet(folder / "rounds.parquet")
+
+
 def main():
     folder = HERE / str(VERSION)
     folder.mkdir()  # fails if the samples exist: they must never change
@@ -46,6 +69,8 @@ def main():
         hr.combine(table.filter(early), **options).save(folder / f"{name}.state")
         rest = hr.combine(table.filter(~early), resume=folder / f"{name}.state")
         rest.table.write_parquet(folder / f"{name}.parquet")
+    write_state_table(folder)
+    write_single_rounds(folder)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ def choose_issues(
         return np.asarray(timing.moment[:count] < reached.min(axis=0)[unit[:count]])
 
     hindsight = overtaken(rows["series"])
+    hindsight |= rows["time"][:count] <= job.learned_singly[rows["series"][:count]]
     if job.settings.rule.pooled:
         # A series that lags its pool still gets live forecasts, but no history made afterwards.
         hindsight |= overtaken(job.pools_of(rows["series"])) & known[:count]

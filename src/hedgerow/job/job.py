@@ -24,6 +24,7 @@ Columns = dict[str, NDArray[Any]]
 NEVER = np.iinfo(np.int64).min
 # Later positions of a block share the last one's learners: a week of half-hours has its own.
 MOST_POSITIONS = 336
+BY_SERIES, BY_POOL = ("counted", "latest", "learned_singly"), ("forgotten", "oldest")
 _ONE, _NONE = np.zeros(1, np.int32), np.empty(0, np.int32)
 _NO_TICKS = np.empty(0, np.int64)
 
@@ -62,6 +63,8 @@ class Job:
     """By series: how many rows have come without a time, singly or in a table."""
     latest: Ticks = field(default_factory=lambda: _NO_TICKS)
     """By series: the latest time that has been given a forecast."""
+    learned_singly: Ticks = field(default_factory=lambda: _NO_TICKS)
+    """By series: the latest date that was the key of a single round, whose outcome is learned."""
     forgotten: Ticks = field(default_factory=lambda: _NO_TICKS)
     """By pool: how many steps have left the ledger."""
     oldest: Ticks = field(default_factory=lambda: _NO_TICKS)
@@ -186,6 +189,7 @@ class Job:
         self.series, self.pools, self.pool_of = series, pools, pool_of
         self.counted = _scattered(self.counted, places, len(series), 0)
         self.latest = _scattered(self.latest, places, len(series), NEVER)
+        self.learned_singly = _scattered(self.learned_singly, places, len(series), NEVER)
         self.forgotten = _scattered(self.forgotten, pool_places, len(pools), 0)
         self.oldest = _scattered(self.oldest, pool_places, len(pools), NEVER)
         self.waiting = {int(places[index]): keys for index, keys in self.waiting.items()}

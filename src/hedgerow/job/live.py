@@ -1,6 +1,7 @@
 """A job kept ready for single events: plain lists for its series, and spare room in its banks."""
 
 import copy
+import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from hedgerow.job.batch import SEPARATOR
 from hedgerow.job.job import NEVER, Job
 from hedgerow.labels import spelled
 from hedgerow.learners import Standing
-from hedgerow.ticks import DATED, time_of
+from hedgerow.ticks import DATED, tick_of, time_of
 
 # How many forecasts of one series stay open, unless `window` is a count.
 MOST_OPEN = 100_000
@@ -41,6 +42,8 @@ class LiveJob:
         self.series, self.pools = list(job.series), list(job.pools)
         self.pool_of: list[int] = job.pool_of.tolist()
         self.counted: list[int] = job.counted.tolist()
+        self.dated = job.clock in DATED
+        self.learned: dict[int, int] = dict(enumerate(job.learned_singly.tolist()))
         self.waiting = [job.waiting.get(index, {}) for index in range(len(job.series))]
         self.window = job.settings.window if isinstance(job.settings.window, int) else MOST_OPEN
         self.indexes: dict[Hashable, int] = {}
@@ -183,7 +186,7 @@ class LiveJob:
 
     def _as_time(self, key: Hashable) -> Hashable:
         """A key as `time_of` would spell it, if it is a date in another form."""
-        if self.job.clock in DATED and not isinstance(key, datetime):
+        if self.dated and not isinstance(key, datetime):
             try:
                 return datetime.fromisoformat(str(key))
             except ValueError:
@@ -225,10 +228,19 @@ class LiveJob:
         self._untouched = None
         if key in self.waiting[index]:
             self.free.append(self.waiting[index].pop(key)[0])
+            if not math.isnan(outcome):
+                self.note_learned(index, key)
             return
         entries, ledger = self.earlier.pop((index, key)), self.job.ledger
         self.free += ledger["ticket"][entries].tolist()
         ledger["ticket"][entries], ledger["outcome"][entries] = -1, outcome
+
+    def note_learned(self, index: int, key: Hashable) -> None:
+        """If a key is a date, no later table may forecast up to it, now that its outcome is in."""
+        # Digits alone are more likely an order's number than a date.
+        time = None if str(key).isdigit() else self._as_time(key)
+        if isinstance(time, datetime) and (tick := tick_of(time, self.job.clock)) is not None:
+            self.learned[index] = max(tick, self.learned.get(index, NEVER))
 
     @contextmanager
     def rehearsing(self, index: int) -> Iterator[None]:
@@ -289,6 +301,8 @@ class LiveJob:
         )
         job.forgotten = np.append(job.forgotten, np.zeros(added, np.int64))
         job.latest = np.append(job.latest, np.full(len(job.series) - len(job.latest), NEVER))
+        learned = (self.learned.get(index, NEVER) for index in range(len(job.series)))
+        job.learned_singly = np.fromiter(learned, np.int64)
         job.oldest = np.append(job.oldest, np.full(added, NEVER))
         job.waiting = dict(enumerate(self.waiting))
         job.ledger = job.ledger | {n: job.ledger[n].copy() for n in job.ledger.keys() & {"outcome"}}

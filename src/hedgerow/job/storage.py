@@ -16,16 +16,16 @@ import numpy as np
 from hedgerow._atomic import PathLike, destination, replacing
 from hedgerow._engine.bank import restored
 from hedgerow.errors import HedgerowError, StateError
-from hedgerow.job.job import Columns, Job
+from hedgerow.job.job import BY_POOL, BY_SERIES, NEVER, Columns, Job
 from hedgerow.job.settings import settings_from_plain, settings_to_plain
 from hedgerow.losses import BaseLoss
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"hedgerow state\n\0"
 _HEAD = struct.Struct("<16sQQ")  # magic, version, length of the header
 _DIGEST = hashlib.sha256().digest_size
 _FACTS = ("experts", "ignored", "labels", "lapsed", "clock", "time_format", "series", "pools")
-_ARRAYS = ("pool_of", "counted", "latest", "forgotten", "oldest")
+_ARRAYS = ("pool_of", *BY_SERIES, *BY_POOL)
 _TYPES = ("<f8", "<i8", "<i4")
 _KEY_READERS: dict[str, Callable[[str], Hashable]] = {
     "datetime": datetime.fromisoformat,
@@ -57,9 +57,11 @@ def take_apart(job: Job) -> tuple[dict[str, Any], Columns]:
 
 
 def put_together(
-    header: Mapping[str, Any], arrays: Columns, loss: str | BaseLoss | None = None
+    header: Mapping[str, Any], arrays: Columns, version: int, loss: str | BaseLoss | None
 ) -> Job:
-    """The inverse of `take_apart`."""
+    """The inverse of `take_apart`, as that was in any format `version`."""
+    if version < 2:
+        arrays = arrays | {"learned_singly": np.full(len(header["series"]), NEVER)}
 
     def under(prefix: str) -> Columns:
         found = (name.partition("/") for name in arrays)
@@ -168,7 +170,7 @@ def load_job(path: PathLike, loss: str | BaseLoss | None = None) -> Job:
         for name, dtype, shape in header["arrays"]:
             array = np.frombuffer(content, _TYPES[_TYPES.index(dtype)], math.prod(shape), start)
             arrays[name], start = array.reshape(shape), start + array.nbytes + -array.nbytes % 8
-        job = put_together(header, arrays, loss)
+        job = put_together(header, arrays, version, loss)
     except StateError:
         raise
     except (ValueError, LookupError, TypeError) as error:

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from hedgerow._arrays import Ticks
 from hedgerow.errors import StateError, listing
 from hedgerow.job.batch import SEPARATOR
-from hedgerow.job.job import Columns, Job
+from hedgerow.job.job import BY_POOL, BY_SERIES, Columns, Job
 from hedgerow.job.settings import settings_to_plain
 from hedgerow.job.storage import VERSION, put_together, take_apart
 from hedgerow.losses import BaseLoss
@@ -74,8 +74,7 @@ def _kind(job: Job, name: str) -> str:
     if first in job.banks:
         scope = job.banks[first].layout.slots[field].scope
         return _KIND_OF_SCOPE.get(scope, scope)
-    owners = {"counted": "series", "latest": "series", "forgotten": "pool", "oldest": "pool"}
-    return owners.get(first, first)
+    return "series" if first in BY_SERIES else "pool" if first in BY_POOL else first
 
 
 def _packed(arrays: Columns, count: int) -> NDArray[Any]:
@@ -160,7 +159,7 @@ def _read(
             arrays["ledger/series"] = arrays["ledger/series"] + first.astype(np.int32)[owners]
             arrays["ledger/ticket"] = np.where(held, held.cumsum() - 1, -1).astype(np.int32)
         header |= {"series": series, "pools": pools, "tickets": int(tickets.sum())}
-        job = put_together(header, arrays, loss)
+        job = put_together(header, arrays, header["version"], loss)
     except StateError:
         raise
     except (ValueError, LookupError, TypeError, zlib.error) as error:
@@ -208,7 +207,7 @@ def _joined(jobs: list[Job]) -> Job:
         whole.pools += job.pools
         tickets += job.tickets
     whole.pool_of = np.concatenate(pool_of)
-    for name in ("counted", "latest", "forgotten", "oldest"):
+    for name in (*BY_SERIES, *BY_POOL):
         setattr(whole, name, np.concatenate([getattr(job, name) for job in jobs]))
     # Only the weights are optional, and a run that did not keep them leaves them empty.
     whole.ledger = {
