@@ -20,6 +20,11 @@ LONG = lengthened(WIDE)
 EXPECTED = hr.combine(WIDE).table
 
 
+def test_letter_case_in_the_usual_names_does_not_matter():
+    table = hr.combine(LONG.rename({"model": "Model", "value": "Forecast"})).table
+    assert_array_equal(table["hedgerow"], EXPECTED["hedgerow"])
+
+
 @given(st.lists(st.tuples(st.sampled_from(["a", "b", None]), st.integers(0, 2)), min_size=1))
 def test_groups_are_numbered_by_first_appearance(rows):
     groups = group_rows(pl.DataFrame(rows, {"name": pl.String, "number": pl.Int8}, orient="row"))

@@ -26,6 +26,7 @@ TIME = pl.col("time")
         TRUTH.cast({"series": pl.Categorical, "y": pl.String}),
         TRUTH.with_columns(TIME.dt.strftime("%Y-%m-%d %H:%M")),
         TRUTH.rename({"time": "date", "y": "value"}).with_columns(a=pl.lit("not a key")),
+        TRUTH.rename({"series": "Series", "time": "Time ", "y": "Y"}),
         TRUTH.to_pandas().set_index("time"),
         TRUTH.to_arrow(),
     ],
@@ -34,6 +35,19 @@ def test_a_second_table_is_as_good_as_a_column(truth):
     result = hr.combine(FORECASTS, truth=truth)
     assert_array_equal(result.forecast, EXPECTED)
     assert result.table.columns == [*FORECASTS.columns, "hedgerow"]
+
+
+def test_letter_case_in_the_names_that_were_given_does_not_matter():
+    first = TRUTH.with_columns(as_of=TIME)
+    revised = TRUTH.with_columns(y=0.0, as_of=TIME + timedelta(days=9))
+    truth = pl.concat([revised, first]).rename({"series": "Store", "y": "Sold", "as_of": "As_of"})
+    result = hr.combine(FORECASTS.rename({"series": "Store"}), "sold", series="store", truth=truth)
+    assert_array_equal(result.forecast, EXPECTED)
+
+
+def test_outcomes_that_are_lists_are_refused():
+    with pytest.raises(HedgerowError, match="In the truth: Column 'y' holds List"):
+        hr.combine(FORECASTS, truth=TRUTH.with_columns(pl.concat_list("y")))
 
 
 def test_files_a_named_target_and_numbered_keys(tmp_path):

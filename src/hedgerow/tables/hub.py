@@ -56,7 +56,6 @@ class Hub:
 
     def submission(self, combined: Floats) -> pl.DataFrame:
         """Hubverse rows for `combined`, which is by task and id. Tasks that are NaN get none."""
-        combined = combined.reshape(self.asked.shape)
         if self.output_type == "pmf":
             # Targets differ in their classes, and no probability may leak to another target's.
             combined = np.where(self.asked, combined, 0)

@@ -32,9 +32,10 @@ def _output_folder(folder: Path) -> Path:
 def read_model_output(folder: Path) -> LongTable:
     """Every `<model_id>/<round_id>-<model_id>` file of a model-output folder, or of its hub."""
     folder = _output_folder(folder)
+    # macOS leaves a hidden "._" twin beside each file that it copies or zips.
     paths = [
         path
-        for path in sorted(folder.glob("*/*"))
+        for path in sorted(folder.glob("*/[!.]*"))
         if path.suffix in _SUFFIXES and f"-{path.parent.name}." in path.name
     ]
     if not paths:

@@ -1,7 +1,7 @@
 """Long tables, with a row for each model and task, as one row a task."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hedgerow._arrays import Floats
 from hedgerow.errors import HedgerowError, listing
-from hedgerow.tables.frames import Frame, without_nan
+from hedgerow.tables.frames import Frame, text_of, without_nan
 
 MODEL_COLUMNS = ("model_id", "model", "expert")
 VALUE_COLUMNS = ("value", "forecast", "prediction")
@@ -76,11 +76,11 @@ class LongTable:
     def numbers(self, column: str) -> Floats:
         """A column as finite numbers, NaN where it is empty."""
         cells = self.frame[column]
-        if not cells.dtype.is_numeric() and cells.dtype != pl.Boolean:
-            cells = cells.cast(pl.String)
+        if not cells.dtype.is_numeric() and cells.dtype not in (pl.Boolean, pl.String):
+            cells = text_of(cells)
         numbers = cells.cast(pl.Float64, strict=False)
         if numbers.null_count() > cells.null_count():  # tidying is slow, and seldom needed
-            cells = cells.str.strip_chars().replace(["", "NA"], None)
+            cells = text_of(cells).replace("NA", None)
             numbers = cells.cast(pl.Float64, strict=False)
         if numbers.null_count() > cells.null_count():
             row = (numbers.is_null() & cells.is_not_null()).arg_true()[0]
@@ -101,8 +101,7 @@ class LongTable:
         """For each task, a row that has its value of `column`, on which its rows must agree."""
         if column is None:
             return tasks.first
-        cells = self.frame[column]
-        cells = without_nan(cells)
+        cells = without_nan(self.frame[column])
         given = np.flatnonzero(cells.is_not_null().to_numpy())
         source = tasks.first.copy()
         source[tasks.codes[given]] = given
@@ -139,6 +138,11 @@ class LongTable:
         return filled
 
 
+def first_column(frame: Frame, names: Iterable[str], taken: Collection[str] = ()) -> str | None:
+    """The first of these columns that the frame has, and that has no other role."""
+    return next((name for name in map(frame.find, names) if name and name not in taken), None)
+
+
 def long_columns(
     frame: Frame, keys: Sequence[str], taken: Collection[str]
 ) -> tuple[str, str] | None:
@@ -146,12 +150,11 @@ def long_columns(
 
     It is not if either is `taken` by another role, or if other experts share a row with them.
     """
-    free = [name for name in frame.names if name not in taken]
-    model = next((name for name in MODEL_COLUMNS if name in free), None)
-    value = next((name for name in VALUE_COLUMNS if name in free), None)
+    model, value = (first_column(frame, names, taken) for names in (MODEL_COLUMNS, VALUE_COLUMNS))
     if not model or not value or frame[model].dtype not in (pl.String, pl.Categorical, pl.Enum):
         return None
-    if any(frame[name].dtype.is_numeric() for name in free if name != value):
+    others = {*frame.names} - {*taken, value}
+    if any(frame[name].dtype.is_numeric() for name in others):
         repeats = keys and pl.DataFrame(frame[name] for name in keys).is_duplicated().any()
         return (model, value) if repeats else None
     return model, value

@@ -9,8 +9,8 @@ import polars as pl
 
 from hedgerow._arrays import Ticks
 from hedgerow.errors import HedgerowError, HedgerowWarning, listing
-from hedgerow.tables.frames import without_nan
-from hedgerow.tables.long import LongTable
+from hedgerow.tables.frames import Frame, without_nan
+from hedgerow.tables.long import LongTable, first_column
 from hedgerow.tables.times import Times, read_times
 from hedgerow.ticks import show_time
 
@@ -45,16 +45,18 @@ class Truth:
         preferred: str | None,
     ) -> None:
         """`labels` says that outcomes are not numbers. `known` may name the column of versions."""
-        frame = table.frame
-        self.keys = [name for name in dict.fromkeys(series) if name in frame.columns]
-        self.version = next((name for name in (known, VERSION) if name in frame.columns), None)
+        frame = Frame(table.frame)
+        keys = {name: found for name in series if (found := frame.find(name))}
+        self.keys = list(keys)
+        self.version = next((name for name in (known, VERSION) if name and frame.find(name)), None)
+        dates = frame[frame.require(self.version, "known")] if self.version else None
         with blaming_truth():
             own_time = _time_columns(frame, time)
-            self.column = outcome_column(frame, target, (*own_time, *series))
+            self.column = _outcome_column(frame, target, (*own_time, *keys.values()))
             times = read_times([frame[name] for name in own_time], time_format, preferred)
-            order = read_times([frame[self.version]], time_format) if self.version else None
-            versions = frame.select(
-                *(_plain(frame[name]) for name in self.keys),
+            order = None if dates is None else read_times([dates], time_format)
+            versions = table.frame.select(
+                *(_plain(frame[found]).alias(name) for name, found in keys.items()),
                 _ticks(times),
                 _outcomes(table, self.column, labels).alias(_OUTCOME),
                 pl.lit(order.ticks if order else 0).alias(_ORDER),
@@ -62,7 +64,7 @@ class Truth:
             )
             first = self._first_versions(table, versions.drop_nulls([*self.keys, _TICK, _OUTCOME]))
         self.kind, self.outcomes = times.kind, first[_OUTCOME]
-        self.published = frame[self.version].gather(first[_ROW]) if self.version else None
+        self.published = None if dates is None else dates.gather(first[_ROW])
         self.published_at: Ticks = first[_ORDER].to_numpy()
         self._places = first.select(*self.keys, _TICK).with_row_index(_ROW)
 
@@ -116,7 +118,7 @@ class Truth:
 
     def _respelled(self, keys: pl.DataFrame) -> list[pl.Series]:
         with blaming_truth():
-            return [_respell(_plain(keys[name]), self._places[name]) for name in self.keys]
+            return [respell(_plain(keys[name]), self._places[name]) for name in self.keys]
 
     def _check_series(self, series: pl.DataFrame, running: bool) -> None:
         lacking = [c.name for c in series if c.name not in self.keys and c.n_unique() > 1]
@@ -137,29 +139,27 @@ class Truth:
             _warn(f"The truth has no outcomes for {_show(absent)}.")
 
 
-def outcome_column(table: pl.DataFrame, target: str, taken: Sequence[str] = ()) -> str:
+def _outcome_column(frame: Frame, target: str, taken: Sequence[str]) -> str:
     """The column called `target`; for the default target, any of the usual names."""
     names = (*OUTCOME_COLUMNS, "value") if target == "y" else (target,)
-    for name in names:
-        if name in table.columns and name not in taken:
-            return name
+    if found := first_column(frame, names, taken):
+        return found
     raise HedgerowError(
-        f"There is no outcome column {listing(names)} among {listing(table.columns)}. "
+        f"There is no outcome column {listing(names)} among {listing(frame.names)}. "
         "Name it as the second argument (--target)."
     )
 
 
-def _time_columns(table: pl.DataFrame, time: Sequence[str]) -> list[str]:
-    for names in (list(time), *([name] for name in TIME_COLUMNS)):
-        if set(names) <= set(table.columns):
-            return names
-    raise HedgerowError(f"There is no time column {listing(time)} among {listing(table.columns)}.")
+def _time_columns(frame: Frame, time: Sequence[str]) -> list[str]:
+    for names in (time, *([name] for name in TIME_COLUMNS)):
+        if len(found := list(filter(None, map(frame.find, names)))) == len(names):
+            return found
+    raise HedgerowError(f"There is no time column {listing(time)} among {listing(frame.names)}.")
 
 
 def _outcomes(table: LongTable, name: str, labels: bool) -> pl.Series:
-    column = table.frame[name]
     if labels:
-        return without_nan(column)
+        return without_nan(table.frame[name])
     return pl.Series(table.numbers(name), nan_to_null=True)
 
 
@@ -174,7 +174,7 @@ def _plain(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).fill_null("") if is_text else column
 
 
-def _respell(column: pl.Series, like: pl.Series) -> pl.Series:
+def respell(column: pl.Series, like: pl.Series) -> pl.Series:
     """Keys as `like` has them, when only one table read them as numbers or dates: 6 is "06"."""
     if column.dtype == like.dtype:
         return column
@@ -184,7 +184,7 @@ def _respell(column: pl.Series, like: pl.Series) -> pl.Series:
     elif column.dtype.is_numeric() or like.dtype.is_numeric():
         # Whole numbers stay whole: long identifiers do not fit a float.
         exact = pl.Float64 if column.dtype.is_float() or like.dtype.is_float() else pl.Int64
-        given, meant = column.cast(exact, strict=False), names.cast(exact, strict=False)
+        given, meant = (_as_numbers(each, exact) for each in (column, names))
     else:
         given, meant = column.cast(pl.String), names.cast(pl.String)
     names, meant = names.filter(meant.is_not_null()), meant.drop_nulls()
@@ -195,6 +195,12 @@ def _respell(column: pl.Series, like: pl.Series) -> pl.Series:
         )
     spelled = given.replace_strict(meant, names, default=None, return_dtype=like.dtype)
     return spelled.alias(column.name)
+
+
+def _as_numbers(keys: pl.Series, dtype: type[pl.DataType]) -> pl.Series:
+    # A whole number that was once a float is "6.0" in a file.
+    keys = keys.str.strip_suffix(".0") if keys.dtype == pl.String else keys
+    return keys.cast(dtype, strict=False)
 
 
 def _show(keys: pl.DataFrame) -> str:
