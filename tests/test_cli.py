@@ -145,6 +145,7 @@ def test_help_and_version_import_no_heavy_library():
         ("combine in.csv -o out.json", "choose .csv"),
         ("allocate losses.csv -o losses.csv", "would overwrite the input"),
         ("allocate .", "directory"),
+        ("compare . --losses", "directory"),
         ("compare losses.csv --losses --series a", "does not apply"),
         ("rules best", "Unknown rule"),
     ],

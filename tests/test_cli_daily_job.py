@@ -26,6 +26,19 @@ def job(rows, flags="", status=0, output="out.csv"):
     return run(f"combine today.csv --state job.state -o {output} {flags}", status)
 
 
+@pytest.mark.parametrize(
+    ("before", "after"), [(pl.Float64, pl.Int64), (pl.Int64, pl.Float64), (pl.Datetime,) * 2]
+)
+def test_earlier_forecasts_are_kept_however_their_series_is_typed(before, after):
+    rows = pl.concat(forecasts(40, seed).with_columns(series=seed) for seed in (1, 2))
+    written = []
+    for dtype in (before, after):
+        rows.cast({"series": dtype}).write_parquet("today.parquet")
+        run("combine today.parquet --time time --state job.state --window 3 -o out.csv")
+        written.append(read_table("out.csv")["hedgerow"].to_list())
+    assert written[1] == written[0]
+
+
 def test_later_runs_need_no_flags_and_equal_a_backtest():
     days = PANEL.sort("time").with_columns(pl.col("time").str.to_date().dt.to_string("%m/%d/%Y"))
     job(days[:62], "--series shop --rule mlpoly --loss absolute --delay 1")

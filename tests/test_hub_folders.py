@@ -5,9 +5,11 @@ import pytest
 from command_line import run
 from hubs import make_hub, values, week, write_folder
 from numpy.testing import assert_allclose, assert_array_equal
+from polars.testing import assert_frame_equal
 
 import hedgerow as hr
 from hedgerow.errors import HedgerowError
+from hedgerow.tables.files import read_table
 
 OUTPUT, TRUTH = make_hub(rounds=5)
 
@@ -24,6 +26,7 @@ def read_submission(path):
 def test_a_folder_of_csv_and_parquet_is_the_collected_table(folder):
     (folder / "README.md").write_text("Submit here.")
     (folder / "a-sharp" / "notes.csv").write_text("not,a,submission")
+    (folder / "a-sharp" / f"._{week(0)}-a-sharp.csv").write_bytes(b"\0\5\26\7")
     path = folder / "c-vague" / f"{week(1)}-c-vague.csv"
     read_submission(path).select(OUTPUT.columns[:0:-1]).write_csv(path, quote_style="always")
     expected = values(hr.combine(OUTPUT, truth=TRUTH).table)
@@ -95,6 +98,21 @@ def test_the_command_writes_hubverse_rows(tmp_path, monkeypatch):
     assert table.columns == OUTPUT.columns[1:]
     assert set(table["location"]) == {"06", "25"}
     assert_allclose(values(table), values(hr.combine(output, truth=TRUTH).table))
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.xlsx"])
+def test_a_repeated_command_keeps_the_rounds_that_are_forgotten(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    output, truth = make_hub(rounds=9, horizons=(0, 1))
+    # As pandas saves dates, beside a task id that this target does not use.
+    output = output.cast({pl.Date: pl.Datetime("ns")}).with_columns(age=pl.lit(None, pl.Int32))
+    output.write_parquet("hub.parquet")
+    truth.write_csv("truth.csv")
+    command = f"combine hub.parquet --truth truth.csv --state hub.state --window 2 -o {name}"
+    run(command)
+    first = read_table(name)
+    assert json.loads(run(f"{command} --json").out)["counts"]["too_old"]
+    assert_frame_equal(read_table(name), first, check_row_order=False)
 
 
 def test_the_weekly_command_on_a_growing_folder(tmp_path, monkeypatch):

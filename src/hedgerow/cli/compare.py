@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from hedgerow.cli.files import check_paths, read_forecasts, write_tables
+from hedgerow.cli.files import check_paths, read_forecasts, read_input, write_tables
 from hedgerow.cli.flags import library_options
 from hedgerow.cli.terminal import show, stage, summary_of
 from hedgerow.comparison import compare
@@ -27,14 +27,11 @@ def run(flags: Namespace) -> None:
     for name in _NOT_FOR_LOSSES if flags.bare else ():
         if getattr(flags, name) is not None:
             raise HedgerowError(f"--{name} does not apply to a table of losses.")
-    table, truth = read_forecasts(flags)
+    table, truth = (read_input(flags, flags.file), None) if flags.bare else read_forecasts(flags)
     options = library_options(flags)
-    if truth is not None:
-        options["truth"] = truth
-    rules = options.pop("rule", None)
+    named = options.pop("rule", None)
+    rules = "all" if named == ["all"] else named
     with stage("Comparing"):
-        ranking = compare(
-            table, flags.target, rules="all" if rules == ["all"] else rules, **options
-        )
+        ranking = compare(table, flags.target, rules=rules, truth=truth, **options)
     write_tables({flags.output: ranking.table} if flags.output else {})
     show(summary_of(ranking, flags), flags)

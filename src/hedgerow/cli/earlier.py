@@ -11,6 +11,7 @@ from hedgerow.tables.files import read_table
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.hub import OUTPUT_ID, task_ids
 from hedgerow.tables.times import read_times
+from hedgerow.tables.truth import respell
 
 
 def with_earlier_values(
@@ -19,13 +20,15 @@ def with_earlier_values(
     """One of `result`'s tables, with `columns` of its skipped rows as the old file has them."""
     if not result.skipped.any() or not Path(path).is_file():
         return table
-    settings = result.settings
+    settings, new = result.settings, Frame(table)
     names = [*settings.pool, *settings.series]
+    series = [new[new.require(name, "key")] for name in names]
+    issued = new.find(settings.issued) if settings.issued else None
+    times = [settings.time, [issued]] if issued else [settings.time]
 
-    def keys_of(rows: pl.DataFrame, times: Sequence[Sequence[str]]) -> pl.DataFrame:
+    def keys_of(frame: Frame) -> pl.DataFrame:
         """What identifies a row, in a form that does not depend on the file's format."""
-        frame = Frame(rows)
-        parts = [frame[frame.require(name, "key")].cast(pl.String) for name in names]
+        parts = [respell(frame[frame.require(key.name, "key")], key) for key in series]
         for time in times:
             pieces = [frame[frame.require(name, "time")] for name in time]
             parts.append(pl.Series(read_times(pieces, time_format, result.job.time_format).ticks))
@@ -33,14 +36,12 @@ def with_earlier_values(
         # The hour that repeats when clocks go back has each key twice.
         return keys.with_columns(occurrence=pl.int_range(pl.len()).over(keys.columns))
 
-    issued = Frame(table).find(settings.issued) if settings.issued else None
-    times = [settings.time, [issued]] if issued else [settings.time]
     try:
         old = read_table(path, text=names)
-        old_keys = keys_of(old, times)
+        old_keys = keys_of(Frame(old))
     except HedgerowError:
         return table  # The file is no earlier output of this job.
-    keys = keys_of(table, times)
+    keys = keys_of(new)
     found = keys.join(old_keys.with_row_index(), keys.columns, "left", maintain_order="left")
     places = found["index"].set(pl.Series(~result.skipped), None)
     return table.with_columns(
@@ -55,13 +56,13 @@ def with_earlier_tasks(submission: pl.DataFrame, path: str, result: Result) -> p
     if not result.skipped.any() or not Path(path).is_file() or result.frame is None:
         return submission
     ids = task_ids(submission.columns)
+    skipped = pl.DataFrame(result.frame[name] for name in ids).filter(result.skipped)
     try:
         old = read_table(path, text=[*ids, OUTPUT_ID])
+        if old.columns != submission.columns:
+            return submission
+        old = old.with_columns(respell(old[column.name], column) for column in skipped)
     except HedgerowError:
         return submission
-    if old.columns != submission.columns:
-        return submission
-    skipped = pl.DataFrame(result.frame[name] for name in ids).filter(result.skipped)
-    as_text = [pl.col(name).cast(pl.String) for name in ids]
-    kept = old.join(skipped, on=as_text, how="semi", nulls_equal=True, maintain_order="left")
+    kept = old.join(skipped, on=ids, how="semi", nulls_equal=True, maintain_order="left")
     return pl.concat([kept, submission], how="vertical_relaxed")

@@ -4,7 +4,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 import polars as pl
@@ -18,8 +18,7 @@ _TABLE_FLAGS = ("--output", "--weights")
 
 def read_input(flags: Namespace, path: str, keys: Sequence[str] = ()) -> pl.DataFrame:
     """A table, read as the flags say. `keys` are further columns to keep as text."""
-    # A bar would garble what is typed into standard input.
-    with nullcontext() if path == STANDARD_STREAM else stage("Reading"):
+    with _stage_for(path, "Reading"):
         return read_table(
             path,
             encoding=flags.encoding,
@@ -43,8 +42,13 @@ def read_forecasts(
 def write_tables(tables: Mapping[str, pl.DataFrame]) -> None:
     """Write each table to its path."""
     for path, table in tables.items():
-        with nullcontext() if path == STANDARD_STREAM else stage("Writing"):
+        with _stage_for(path, "Writing"):
             write_table(table, path)
+
+
+def _stage_for(path: str, description: str) -> AbstractContextManager[None]:
+    """A bar would garble a table that is typed or printed on the same terminal."""
+    return nullcontext() if path == STANDARD_STREAM else stage(description)
 
 
 def check_paths(flags: Namespace) -> None:
