@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from hedgerow.errors import HedgerowError
+from hedgerow.errors import HedgerowError, HedgerowWarning
 from hedgerow.tables import files_limits
 from hedgerow.tables.files import read_table, write_table
 
@@ -249,13 +249,13 @@ def test_a_workbook_may_hold_numbers_as_text_and_broken_formulas(tmp_path):
         sheet.write_row(0, 0, ["y", "a", "b"])
         sheet.write_row(1, 0, [1.234, "1.234,5"])
         sheet.write_formula(1, 2, "=1/0", value="#DIV/0!")
-    with pytest.warns(UserWarning, match="#DIV/0!"):
+    with pytest.warns(HedgerowWarning, match="#DIV/0!"):
         assert read_table(tmp_path / "a.xlsx").row(0) == (1.234, 1234.5, None)
 
 
 def test_a_choice_of_sheet_is_never_silent(tmp_path):
     path = workbook(tmp_path / "a.xlsx", {"A": [["y", "a"], [1, 2]], "B": [["y", "a"], [3, 4]]})
-    with pytest.warns(UserWarning, match="--sheet"):
+    with pytest.warns(HedgerowWarning, match="--sheet"):
         assert read_table(path).row(0) == (1, 2)
     assert read_table(path, sheet="B").row(0) == (3, 4)
     with pytest.raises(HedgerowError, match="Unknown sheet"):
@@ -300,8 +300,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     (old := tmp_path / "out.csv").write_text("old")
     with pytest.raises(HedgerowError, match="Cannot write"):
         write_table(pl.DataFrame({"nested": [[1]]}), old)
-    with pytest.raises(HedgerowError, match=r"choose \.csv"):
-        write_table(TABLE, tmp_path / "out.json")
+    for name in ["out.json", "out.json.gz", "out.parquet.gz", "out.xlsx.gz"]:
+        with pytest.raises(HedgerowError, match=r"choose \.csv"):
+            write_table(TABLE, tmp_path / name)
     with pytest.raises(HedgerowError, match="do not fit"):
         write_table(pl.DataFrame({"a": range(1 << 20)}), tmp_path / "out.xlsx")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

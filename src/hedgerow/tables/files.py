@@ -29,6 +29,7 @@ _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 _UNWRITTEN_SUFFIXES = (".xls", ".ods", ".json", ".html", ".zip", ".zst", ".bz2", ".xz", ".feather")
+_NEVER_GZIPPED = tuple(f"{suffix}.gz" for suffix in (*_PARQUET_SUFFIXES, ".xlsx"))
 _DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error, zlib.error, EOFError)
 
 
@@ -107,7 +108,8 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
 
 def check_format(path: PathLike) -> None:
     """Refuse an output whose name promises a format that is not written."""
-    if Path(path).suffix.lower() in _UNWRITTEN_SUFFIXES:
+    name = str(path).lower()
+    if name.removesuffix(".gz").endswith(_UNWRITTEN_SUFFIXES) or name.endswith(_NEVER_GZIPPED):
         raise HedgerowError(f"Cannot write {path}: choose .csv, .tsv, .csv.gz, .parquet or .xlsx.")
 
 

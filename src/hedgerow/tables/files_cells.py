@@ -89,8 +89,7 @@ def clean_text(table: pl.DataFrame) -> pl.DataFrame:
         column = column.str.strip_chars()
         if column.str.starts_with("'").any():
             column = column.str.replace(_PROTECTED, "${1}")
-        blank = column == ""
-        return column.set(blank, None) if blank.any() else column
+        return _without(column, column == "")
 
     return table.with_columns(clean(column) for column in table if column.dtype == pl.String)
 
@@ -106,8 +105,7 @@ def type_columns(table: pl.DataFrame, conventions: Conventions) -> pl.DataFrame:
             continue
         column = _without(column, column.is_in([*_MISSING_TEXT, *conventions.missing]))
         if _starts_with_numbers(column):
-            blank = column.str.to_lowercase().is_in(list(_MISSING_NUMBERS))
-            candidates.append(_undecorated(_without(column, blank)))
+            candidates.append(_undecorated(_without(column, _marks_no_number(column))))
         else:
             typed.append(_booleans_if_all(column))
     shown = [_marks_shown(column) for column in candidates]
@@ -185,9 +183,13 @@ def _is_number(column: pl.Series) -> pl.Series:
     return column.str.contains("|".join(_NUMBER.values()))
 
 
+def _marks_no_number(column: pl.Series) -> pl.Series:
+    return column.str.to_lowercase().is_in(list(_MISSING_NUMBERS))
+
+
 def _starts_with_numbers(column: pl.Series) -> bool:
     head = column.drop_nulls().head(1000)
-    head = head.filter(~head.str.to_lowercase().is_in(list(_MISSING_NUMBERS)))
+    head = head.filter(~_marks_no_number(head))
     if head.str.contains("^0[0-9]+$").any() and head.str.contains("^[0-9A-Za-z]+$").all():
         return False  # codes
     return 2 * _is_number(_undecorated(head)).sum() >= len(head)

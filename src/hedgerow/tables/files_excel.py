@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING
 
 import polars as pl
 
-from hedgerow.errors import HedgerowError, listing, unknown
+from hedgerow.errors import HedgerowError, HedgerowWarning, listing, unknown
 from hedgerow.tables import files_limits as limits
 from hedgerow.tables.files_cells import Conventions, clean_text, type_columns
 from hedgerow.tables.files_layout import HEAD_ROWS, find_header, name_columns, trim_rows
@@ -42,7 +42,7 @@ def read_workbook(file: Path, sheet: str | None, conventions: Conventions) -> pl
     chosen, *others = with_numbers or tables
     if others:
         message = f"Read the sheet {chosen!r}, not {listing(others)}. Choose with --sheet."
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, HedgerowWarning, stacklevel=3)
     _warn_of_error_cells(file)
     return pl.DataFrame(
         _typed(column, conventions) for column in trim_rows(tables[chosen], conventions)
@@ -81,7 +81,8 @@ def write_workbook(frame: pl.DataFrame, file: IO[bytes]) -> None:
 def _check_size(file: Path) -> None:
     """A sheet is held as a dense grid, so one stray cell far away can fill the memory."""
     if not zipfile.is_zipfile(file):
-        return limits.check_bytes(file.stat().st_size, most=limits.MAX_WORKBOOK_BYTES)
+        limits.check_bytes(file.stat().st_size, most=limits.MAX_WORKBOOK_BYTES)
+        return
     with zipfile.ZipFile(file) as archive:
         size = sum(member.file_size for member in archive.infolist())
         limits.check_bytes(size, file.stat().st_size, limits.MAX_WORKBOOK_BYTES)
@@ -91,7 +92,6 @@ def _check_size(file: Path) -> None:
             if last:
                 columns = sum((letter - 64) * 26**n for n, letter in enumerate(last[1][::-1]))
                 limits.check_shape(int(last[2]), columns, limits.MAX_WORKBOOK_CELLS)
-    return None
 
 
 def _table(book: "ExcelReader", name: str, *, hidden_too: bool) -> pl.DataFrame | None:
@@ -135,7 +135,7 @@ def _warn_of_error_cells(file: Path) -> None:
             xml = archive.read(name) if name.startswith("xl/worksheets/") else b""
             if error := _ERROR_VALUE.search(xml):
                 message = f"The workbook has cells with {error[1].decode()}, which count as empty."
-                warnings.warn(message, stacklevel=4)
+                warnings.warn(message, HedgerowWarning, stacklevel=4)
                 return
 
 

@@ -17,7 +17,7 @@ _UNNAMED = re.compile(r"|Unnamed: 0|\.\.\.1|__index_level_0__")
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean)\W*")
 
 
-def is_value(cell: str) -> bool:
+def _is_value(cell: str) -> bool:
     """Whether a cell is a number or a date, and so unlikely to be a name."""
     return _VALUE.fullmatch(cell) is not None
 
@@ -35,7 +35,7 @@ def find_header(rows: Sequence[Sequence[str]], width: int) -> int | None:
         if not cells or max(cells) >= width:
             continue
         if 2 * len(cells) > len(used) or cells == used - {0}:
-            words[index] = sum(not is_value(row[n]) for n in cells)
+            words[index] = sum(not _is_value(row[n]) for n in cells)
         if cells >= used - {0} and index in words:
             break
     header = max(words, key=words.__getitem__, default=None)
@@ -58,7 +58,7 @@ def name_columns(table: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
     has_time = any(name.lower() in ("time", "ds") for name in header)
     named: dict[str, pl.Series] = {}
     for place, (column, name) in enumerate(zip(table, header, strict=True)):
-        if _UNNAMED.fullmatch(name):
+        if is_unnamed(name):
             if column.count() == 0:
                 continue
             if named and not name:
@@ -101,4 +101,4 @@ def _is_note(row: tuple[str | None, ...]) -> bool:
     first, *rest = row
     if first is None or any(cell is not None for cell in rest):
         return False
-    return not is_value(first) and not holds_dates(pl.Series([first]))
+    return not _is_value(first) and not holds_dates(pl.Series([first]))
