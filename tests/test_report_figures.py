@@ -223,6 +223,12 @@ def test_series_are_named_as_in_the_input(ax):
         assert ax.get_title("left").startswith("B / 2: ")
 
 
+@pytest.mark.parametrize(("names", "shown"), [([1.0, 2.0], "2"), ([False, True], "true")])
+def test_a_series_is_found_by_the_value_in_its_column(ax, names, shown):
+    combined(cases.panel(names)).plot_regret(ax, series=names[1])
+    assert ax.get_title("left").startswith(f"{shown}: ")
+
+
 def test_names_are_neither_mathematics_nor_hidden_nor_blank(ax):
     cases.awkward().plot_weights(ax)
     texts = {text.get_text(): text for text in ax.get_legend().get_texts()}

@@ -67,7 +67,7 @@ class Comparison:
             "loss": loss and str(loss),
             "scored_rows": len(self.hindsight.evidence.rows),
             "ranking": [
-                as_json({"rank": rank, "name": e.name, "kind": e.kind, "hindsight": e.hindsight})
+                {"rank": rank, "name": e.name, "kind": e.kind, "hindsight": e.hindsight}
                 | as_json(asdict(e))
                 for rank, e in enumerate(self.entries, 1)
             ],

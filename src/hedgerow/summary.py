@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._arrays import Floats
+from hedgerow.naming import OUTPUT
 
 COUNTS = {
     "repeated": "{} seen before, and given the same forecast",
@@ -38,9 +39,9 @@ def printable(name: str) -> str:
     return name if name.isprintable() else repr(name)
 
 
-def some(items: Sequence[str], most: int) -> str:
+def _some(items: Sequence[str], most: int) -> str:
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
+    return ", ".join(map(printable, items[:most])) + more
 
 
 def figure(value: float | None) -> str:
@@ -53,43 +54,53 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def heavy_shares(weights: Mapping[str, float | None]) -> list[str]:
+    """Each name with its weight, unless that rounds to 0%."""
+    return [f"{printable(name)} {w:.0%}" for name, w in weights.items() if abs(w or 0) >= 0.005]
+
+
+def left_out_by_reason(summary: Mapping[str, Any]) -> dict[str, list[str]]:
+    reasons: dict[str, list[str]] = {}
+    for name, reason in summary["left_out"].items():
+        reasons.setdefault(reason, []).append(name)
+    return reasons
+
+
+def row_notes(summary: Mapping[str, Any]) -> list[str]:
+    """What became of the rows that were not simply forecast."""
+    counts = summary.get("counts", {}).items()
+    return [COUNTS[kind].format(f"{count:,}") for kind, count in counts if count]
+
+
 def _columns(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     roles = [
         f"{role} = {' + '.join(map(printable, names))}"
         for role, names in summary["columns"].items()
     ]
-    reasons: dict[str, list[str]] = {}
-    for name, reason in summary["left_out"].items():
-        reasons.setdefault(reason, []).append(printable(name))
-    left_out = [f"{some(names, 12)} ({reason})" for reason, names in reasons.items()]
+    reasons = left_out_by_reason(summary).items()
+    left_out = [f"{_some(names, 12)} ({reason})" for reason, names in reasons]
     return [
         ("Columns", ", ".join(roles)),
-        ("Experts", some([printable(name) for name in summary["experts"]], 20)),
+        ("Experts", _some(summary["experts"], 20)),
         ("Left out", "; ".join(left_out)),
     ]
 
 
 def _standing(summary: Mapping[str, Any], whose: str) -> list[tuple[str, str]]:
-    weights = summary["weights"].items()
-    heavy = [
-        f"{printable(name)} {weight:.0%}" for name, weight in weights if abs(weight or 0) >= 0.005
-    ]
     regret = ""
     if summary["regret"] is not None:
         regret = f"{figure(summary['regret'])} in total against the best expert{whose}"
         if summary["bound"] is not None:
             regret += f", provably at most {figure(summary['bound'])}"
-    return [("Weight now", some(heavy, 5)), ("Regret", regret)]
+    return [("Weight now", _some(heavy_shares(summary["weights"]), 5)), ("Regret", regret)]
 
 
 def lay_out(
     head: str, ranking: Sequence[tuple[str, float | None, str]], facts: Sequence[tuple[str, str]]
 ) -> str:
     figures = [figure(value) for _, value, _ in ranking]
-    labels, width = (
-        max((len(row[0]) for row in ranking), default=0),
-        max(map(len, figures), default=0),
-    )
+    labels = max((len(label) for label, _, _ in ranking), default=0)
+    width = max(map(len, figures), default=0)
     table = [
         f"  {label:<{labels}}  {text:>{width}}  {remark}".rstrip()
         for (label, _, remark), text in zip(ranking, figures, strict=True)
@@ -105,7 +116,7 @@ def describe_combination(summary: Mapping[str, Any]) -> str:
     ranking: list[tuple[str, float | None, str]] = []
     if scored := summary["scored_rows"]:
         head += f"Mean {printable(summary['loss'])} loss over {counted(scored, 'row')}:"
-        ranking.append(("hedgerow", summary["combined"], ""))
+        ranking.append((OUTPUT, summary["combined"], ""))
         if best := summary["best_expert"]:
             remark = printable(best["name"])
             if best["rows"] < scored:
@@ -120,10 +131,9 @@ def describe_combination(summary: Mapping[str, Any]) -> str:
         # A hub has eleven intervals, and the usual three say enough.
         if value is not None and (len(summary["other_scores"]) < 6 or name in _USUAL_SCORES)
     ]
-    counts = summary["counts"].items()
-    rows = [COUNTS[kind].format(f"{count:,}") for kind, count in counts if count]
+    rows = row_notes(summary)
     standing = _standing(summary, " of the worst series" if series else "")
-    facts = [("Also", some(others, 12)), *standing, *_columns(summary), ("Rows", "; ".join(rows))]
+    facts = [("Also", _some(others, 12)), *standing, *_columns(summary), ("Rows", "; ".join(rows))]
     return lay_out(head, ranking, facts)
 
 
@@ -132,7 +142,7 @@ def describe_allocation(summary: Mapping[str, Any]) -> str:
         f"Played {summary['rule_name']} over {counted(len(summary['experts']), 'expert')} for "
         f"{counted(summary['rows'], 'round')}.\n\nTotal loss:"
     )
-    ranking = [("hedgerow", summary["loss"], "")]
+    ranking = [(OUTPUT, summary["loss"], "")]
     if best := summary["best_expert"]:
         ranking.append(("best expert", best["loss"], printable(best["name"])))
     return lay_out(head, ranking, [*_standing(summary, ""), *_columns(summary)])

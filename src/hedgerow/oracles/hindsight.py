@@ -26,7 +26,7 @@ from hedgerow.result import Result
 from hedgerow.rules.base import Method
 from hedgerow.rules.hedge import Hedge
 from hedgerow.rules.rate_grid import DEFAULT_RATES
-from hedgerow.summary import counted, lay_out, printable, shares
+from hedgerow.summary import counted, heavy_shares, lay_out, printable, shares
 
 # The solvers hold a matrix of experts by experts.
 MOST_MIXED_EXPERTS = 5000
@@ -215,9 +215,8 @@ class Hindsight:
         """The experts with the largest mean share, once sleepers have given theirs up."""
         awake = self.evidence.in_cells(self.evidence.awake)
         held = weights * ((1 / (awake @ weights)) @ awake) / len(awake)
-        heavy = [item for item in shares(self.experts, held).items() if item[1] >= 0.005]
-        shown = [f"{printable(name)} {weight:.0%}" for name, weight in heavy[:2]]
-        return ", ".join(shown + ["..."] * (len(heavy) != len(shown) or not heavy))
+        heavy = heavy_shares(shares(self.experts, held))
+        return ", ".join(heavy if 0 < len(heavy) <= 2 else [*heavy[:2], "..."])
 
     def _oracle(self, name: str, values: Floats, note: str, **choice: Any) -> Oracle:
         evidence, setup, forecast = self.evidence, self.evidence.setup, None

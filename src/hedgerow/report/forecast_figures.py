@@ -16,7 +16,7 @@ from hedgerow.report.view import View
 from hedgerow.report.words import percent
 from hedgerow.summary import counted
 
-MOST_POINTS = 750
+_MOST_POINTS = 750
 _BINS = 10
 
 
@@ -51,7 +51,7 @@ def _draw_values(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
     # Where a time was forecast more than once, the last forecast for it is drawn.
     rows = rows[np.lexsort([~np.isnan(forecast[rows]), view.times[rows]])]
     latest = rows[np.append(np.diff(view.times[rows]) != 0, True)]
-    periods = periods_of(view, latest, MOST_POINTS)
+    periods = periods_of(view, latest, _MOST_POINTS)
     thin = 1.0 if len(periods.centres) > 250 else 1.4
     outcomes, key = periods.mean(view.outcomes), []
     if not np.isnan(outcomes).all():
@@ -102,7 +102,7 @@ def _draw_calibration(ax: Axes, view: View, rows: Ticks, series: int | None) -> 
 
 
 def _draw_probabilities(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
-    periods = periods_of(view, rows, MOST_POINTS)
+    periods = periods_of(view, rows, _MOST_POINTS)
     key = [
         (canvas.curve(ax, periods, periods.mean(line), color), caption(label))
         for (label, line), color in zip(view.lines.items(), PALETTE, strict=False)
@@ -136,7 +136,7 @@ def _draw_votes(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
 
 
 def _draw_wealth(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
-    periods = periods_of(view, rows, MOST_POINTS)
+    periods = periods_of(view, rows, _MOST_POINTS)
     growth = np.nancumsum(periods.reduce(np.add, np.nan_to_num(np.log10(view.lines[OUTPUT]))))
     canvas.curve(ax, periods, 10 ** np.clip(growth, -100, 100), GREEN)
     canvas.along_time(ax, view, periods, canvas.titled(view, "Growth of one unit invested", series))

@@ -8,7 +8,7 @@ from hedgerow.report.sections import sections_of
 from hedgerow.report.svg import as_svg
 from hedgerow.report.verdict import judge
 from hedgerow.report.view import View
-from hedgerow.summary import COUNTS
+from hedgerow.summary import left_out_by_reason, row_notes
 
 
 def write_page(view: View, path: PathLike, title: str | None) -> None:
@@ -26,10 +26,6 @@ def _page(view: View, title: str | None) -> str:
         ]
         for section in sections
     }
-    left_out: dict[str, list[str]] = {}
-    for name, reason in view.summary["left_out"].items():
-        left_out.setdefault(reason, []).append(name)
-    counts = view.summary.get("counts", {}).items()
     return fill(
         "page.html",
         view,
@@ -37,6 +33,6 @@ def _page(view: View, title: str | None) -> str:
         verdict=verdict,
         sections=sections,
         figures=figures,
-        left_out=left_out,
-        row_notes=[COUNTS[kind].format(f"{count:,}") for kind, count in counts if count],
+        left_out=left_out_by_reason(view.summary),
+        row_notes=row_notes(view.summary),
     )

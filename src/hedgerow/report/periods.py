@@ -7,21 +7,22 @@ import numpy as np
 from matplotlib.dates import date2num
 
 from hedgerow._arrays import Floats, Ticks
+from hedgerow.job.codes import run_starts
 from hedgerow.report.view import Reader, View, slices
 from hedgerow.report.words import number
 from hedgerow.summary import counted
+from hedgerow.ticks import DAY, HOUR, MINUTE, SECOND
 
-_SECOND, _DAY = 1e6, 86_400e6
 # Whole days and weeks, so that a daily or weekly cycle averages out and leaves no false ripple.
 _DURATIONS = [
     (length * unit, counted(length, name))
     for name, unit, lengths in [
-        ("second", _SECOND, (1, 10)),
-        ("minute", 60 * _SECOND, (1, 5, 15)),
-        ("hour", 3600 * _SECOND, (1, 3, 6)),
-        ("day", _DAY, (1, 2, 3)),
-        ("week", 7 * _DAY, (1, 2, 4, 13)),
-        ("year", 365.2425 * _DAY, (1, 2, 5, 10, 100)),
+        ("second", SECOND, (1, 10)),
+        ("minute", MINUTE, (1, 5, 15)),
+        ("hour", HOUR, (1, 3, 6)),
+        ("day", DAY, (1, 2, 3)),
+        ("week", 7 * DAY, (1, 2, 4, 13)),
+        ("year", 365.2425 * DAY, (1, 2, 5, 10, 100)),
     ]
     for length in lengths
 ]
@@ -70,12 +71,12 @@ def periods_of(view: View, rows: Ticks, most: int, width: int = 1) -> Periods:
     starts = _starts(times)
     if len(starts) > most:
         size, length = _round_length(view, (times[-1] - times[0]) / most)
-        origin = times[0] // _DAY * _DAY if view.dated else times[0]
+        origin = times[0] // DAY * DAY if view.dated else times[0]
         starts = _starts((times - origin) // size)
     sizes = np.diff(starts, append=len(rows))
     centres = (times[starts] + times[starts + sizes - 1]) / 2
     if view.dated:
-        centres = centres / _DAY + date2num(np.datetime64("1970"))  # type: ignore[no-untyped-call]
+        centres = centres / DAY + date2num(np.datetime64("1970"))  # type: ignore[no-untyped-call]
     steps = np.diff(centres)
     half = np.median(steps) / 2 if len(steps) else 0.5
     paused = steps > max(8 * half, np.ptp(centres) / 50)
@@ -87,7 +88,7 @@ def periods_of(view: View, rows: Ticks, most: int, width: int = 1) -> Periods:
 
 
 def _starts(ascending: Floats | Ticks) -> Ticks:
-    return np.flatnonzero(np.append(True, ascending[1:] != ascending[:-1]))
+    return np.flatnonzero(run_starts(ascending))
 
 
 def _round_length(view: View, least: float) -> tuple[float, str]:

@@ -164,9 +164,8 @@ def _forecasts(run: Passage) -> tuple[dict[str, Floats], list[Band]]:
         label = "median" if levels[middle] == 0.5 else f"{levels[middle]:g} quantile"
         return {f"{OUTPUT}, {label}": forecast[middle]}, _bands(forecast, levels)
     name, percents = ("intervals", settings.level) if settings.level else ("bands", settings.bands)
-    return {OUTPUT: forecast[0]}, _bands(
-        columns(name), band_quantiles(percents)
-    ) if percents else []
+    bands = _bands(columns(name), band_quantiles(percents)) if percents else []
+    return {OUTPUT: forecast[0]}, bands
 
 
 def _bands(ends: Floats, levels: Sequence[float]) -> list[Band]:

@@ -115,8 +115,7 @@ def _cut_to_scale(values: Floats) -> Floats:
 
 
 def draw_regret(ax: Axes, view: View, series: int | None = None) -> None:
-    rows = view.rows_of(series)
-    final = np.fmax.reduce(view.regrets, axis=1)
+    rows, final = view.rows_of(series), view.final_regrets
     if not len(rows) or np.isnan(final if series is None else final[series]).all():
         canvas.say(ax, _NOTHING_SCORED)
         return

@@ -92,7 +92,7 @@ def _regret(view: View) -> Section:
         "Below zero, the combination is ahead of every expert. A curve that levels off is keeping "
         "pace with the best one; a curve that keeps climbing is not."
     )
-    if (view.totals.expert_rows.sum(axis=0) < view.totals.rows.sum()).any():
+    if view.has_sleepers:
         guide += f" Each expert counts only on the {view.row_noun}s it answered, from zero."
     if view.summary["bound"] is not None:
         guide += (

@@ -31,7 +31,7 @@ class Verdict:
 
 def judge(view: View) -> Verdict:
     ranking, series = rank_experts(view), rank_series(view) if view.is_panel else None
-    best, scored = _best_expert(view, ranking), int(view.totals.rows.sum())
+    best, scored = _best_expert(view, ranking), view.scored_rows
     tone: Tone = "neutral"
     headline = "There is nothing to score yet."
     findings = ["No row of this run has both a forecast and an outcome."]
@@ -96,7 +96,7 @@ def _outcome(view: View, ranking: Standings, best: Entry) -> tuple[Tone, str]:
 
 def _since_the_start(view: View) -> tuple[Tone, str]:
     """A daily run scores too few rows to judge by, but regret covers the job's whole life."""
-    regrets = np.fmax.reduce(view.regrets, axis=1)
+    regrets = view.final_regrets
     regrets = regrets[~np.isnan(regrets)]
     start, ahead = "Since the job began, the combination", int((regrets < 0).sum())
     if view.is_panel:
@@ -117,14 +117,14 @@ def compared(rival: Entry, relative: bool) -> str:
 
 
 def _against_best(view: View, best: Entry, relative: bool) -> str:
-    totals, scored = view.totals, int(view.totals.rows.sum())
+    totals, scored = view.totals, view.scored_rows
     name = f"expert {best.name}" if best.name.isdigit() else printable(best.name)
     overall = (
         f"The combination's mean {loss_name(view)} over {counted(scored, view.row_noun)} was "
         f"{number(totals.average(totals.combined))}"
     )
     if best.rows == scored:
-        regular = "regular " * bool((totals.expert_rows.sum(axis=0) < scored).any())
+        regular = "regular " * view.has_sleepers
         return (
             f"{overall}, {compared(best, relative)} that of {name} ({number(best.loss)}), "
             f"the best {regular}expert in hindsight."
@@ -149,7 +149,7 @@ def _against_benchmarks(ranking: Standings) -> str:
 
 
 def _against_sleepers(view: View, ranking: Standings) -> str:
-    scored, noun = view.totals.rows.sum(), view.row_noun
+    scored, noun = view.scored_rows, view.row_noun
     sleepers = [e for e in ranking.ranked if e.role == "expert" and e.rows < scored]
     ahead = [entry for entry in sleepers if entry.excess < 0]
     sentences = []

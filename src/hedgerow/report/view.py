@@ -8,6 +8,7 @@ import numpy as np
 
 from hedgerow._arrays import Codes, Floats, Ticks
 from hedgerow.errors import unknown
+from hedgerow.labels import spelled
 from hedgerow.scores import Totals
 
 Kind = Literal["values", "probabilities", "votes", "wealth", "losses"]
@@ -64,6 +65,20 @@ class View:
         return len(self.series) > 1
 
     @property
+    def scored_rows(self) -> int:
+        return int(self.totals.rows.sum())
+
+    @property
+    def has_sleepers(self) -> bool:
+        """Whether some expert sat out some of the scored rows."""
+        return bool((self.totals.expert_rows.sum(axis=0) < self.scored_rows).any())
+
+    @property
+    def final_regrets(self) -> Floats:
+        """Each series' regret against its best expert; NaN if it has learned nothing."""
+        return np.asarray(np.fmax.reduce(self.regrets, axis=1))
+
+    @property
     def row_noun(self) -> str:
         return "round" if self.kind == "losses" else "row"
 
@@ -73,16 +88,16 @@ class View:
         return "plain majority" if self.kind == "votes" else "plain mean"
 
     def series_name(self, index: int) -> str:
-        return _spelled(self.series[index])
+        return _joined(self.series[index])
 
     def find_series(self, name: object) -> int | None:
         """The index of a series, named as in the input; None stands for all."""
         if name is None:
             return None
-        names = [_spelled(each) for each in self.series]
-        if _spelled(name) not in names:
+        names = [_joined(each) for each in self.series]
+        if _joined(name) not in names:
             raise unknown("series", name, filter(None, names))
-        return names.index(_spelled(name))
+        return names.index(_joined(name))
 
     def rows_of(self, series: int | None) -> Ticks:
         if series is None:
@@ -90,8 +105,8 @@ class View:
         return np.extract(self.series_of_row[self.order] == series, self.order)
 
 
-def _spelled(name: object) -> str:
-    return " / ".join(map(str, name)) if isinstance(name, tuple | list) else str(name)
+def _joined(name: object) -> str:
+    return " / ".join(map(spelled, name)) if isinstance(name, tuple | list) else spelled(name)
 
 
 def slices(rows: int, width: int) -> Iterator[slice]:
