@@ -130,10 +130,8 @@ class Allocation(Run):
             {} if self.weights is None else dict(zip(self.experts, self.weights.T, strict=True))
         )
         columns |= {f"{OUTPUT}-loss": self.loss, f"{OUTPUT}-regret": self.regret}
-        frame = self.losses.frame
-        return frame.extended(
-            columns, [name for name in frame.names if name not in {*columns, *self.experts}]
-        )
+        frame, replaced = self.losses.frame, {*columns, *self.experts}
+        return frame.extended(columns, [name for name in frame.names if name not in replaced])
 
     @cached_property
     def latest_weights(self) -> Floats:

@@ -101,10 +101,8 @@ class Allocator:
 
     def _update_with(self, newcomers: list[str], losses: Floats, key: Hashable) -> float:
         """Try the round on a wider copy, so that a refusal admits nobody."""
-        setup, wider = (
-            with_newcomers(self.rule, self._setup, len(newcomers)),
-            object.__new__(Allocator),
-        )
+        setup = with_newcomers(self.rule, self._setup, len(newcomers))
+        wider = object.__new__(Allocator)
         wider.__setstate__(
             vars(self)
             | {
