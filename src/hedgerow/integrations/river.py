@@ -34,7 +34,7 @@ class _Combination(base.Estimator):
     ) -> None:
         self.models, self.rule, self.loss = models, rule, loss
         self.prior, self.discount, self.gradient = prior, discount, gradient
-        named = dict(models if isinstance(models, Mapping) else enumerate(models or ()))
+        named = _by_name(models)
         self._models = list(named.values())
         self.combiner = Combiner(
             rule,
@@ -53,10 +53,13 @@ class _Combination(base.Estimator):
     def _forecasts(self, x: Features) -> Any:
         raise NotImplementedError
 
-    def _issue(self, x: Features) -> Any:
+    def _discard_open(self) -> None:
         if self._open is not None:
             self.combiner.discard()
             self._open = None
+
+    def _issue(self, x: Features) -> Any:
+        self._discard_open()
         forecasts = self._forecasts(x)
         if not forecasts:
             return nan
@@ -85,17 +88,15 @@ class _Combination(base.Estimator):
 
     def clone(self, new_params: Features | None = None, include_attributes: bool = False) -> Any:
         """A fresh estimator. river itself would copy a list of models with all they had learned."""
+        if include_attributes:
+            twin = super().clone(new_params, True)
+            twin._models = list(_by_name(twin.models).values())
+            return twin
         fresh: Any = None
         if isinstance(self.models, Mapping):
             fresh = {name: model.clone() for name, model in self.models.items()}
         elif self.models is not None:
             fresh = [model.clone() for model in self.models]
-        if include_attributes:
-            twin = super().clone(new_params, True)
-            if twin.models is not None:
-                models = twin.models
-                twin._models = list(models.values() if isinstance(models, Mapping) else models)
-            return twin
         return super().clone({"models": fresh, **(new_params or {})})
 
 
@@ -158,9 +159,7 @@ class Classifier(_Combination, base.Classifier):
         new = [label for label in dict.fromkeys(labels) if label not in self._places]
         count = len(self._places) + len(new)
         if new and count > 2:
-            if self._open is not None:
-                self.combiner.discard()
-                self._open = None
+            self._discard_open()
             job = self.combiner.job
             job.settings = replace(job.settings, classes=tuple(map(str, range(count))))
             if job.experts:
@@ -194,6 +193,10 @@ class Classifier(_Combination, base.Classifier):
         if not is_empty(y):
             self._admit([y])
             self._learn(x, y, self._places[y])
+
+
+def _by_name(models: Sequence[Any] | Mapping[str, Any] | None) -> dict[Any, Any]:
+    return dict(models if isinstance(models, Mapping) else enumerate(models or ()))
 
 
 def _ask(model: Any, x: Features) -> Any:

@@ -45,8 +45,11 @@ class _Combination(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "combiner_")
 
-    def _forget(self) -> None:
+    def fit(self, X: Any, y: Any) -> Self:
+        """Start afresh, and learn from the rows in order."""
         self.__dict__.pop("combiner_", None)
+        self.replay(X, y)
+        return self
 
     def _learn(self, forecasts: Floats, outcomes: NDArray[Any], **shape: Any) -> Floats:
         settings = self.get_params(deep=False) | shape
@@ -78,11 +81,6 @@ class Regressor(RegressorMixin, _Combination):  # type: ignore[misc]
         # The checks' features are arbitrary numbers, and no mix of those forecasts the target.
         tags.regressor_tags.poor_score = True
         return tags
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Start afresh, and learn from the rows in order."""
-        self._forget()
-        return self.partial_fit(X, y)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Go on learning from further rows."""
@@ -120,11 +118,6 @@ class Classifier(ClassifierMixin, _Combination):  # type: ignore[misc]
         # The tag would promise many classes on any number of columns.
         tags.classifier_tags.multi_class = False
         return tags
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Start afresh, and learn from the rows in order."""
-        self._forget()
-        return self.partial_fit(X, y)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Go on learning. The first call needs `classes`, unless its `y` holds them all."""

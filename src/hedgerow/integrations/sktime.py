@@ -1,6 +1,7 @@
 """An `ensemble_algorithm` for sktime's `OnlineEnsembleForecaster`."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,10 +56,10 @@ class Algorithm:
         for horizon, row in enumerate(forecasts.T):
             combiner.predict(row, key=horizon)
         for horizon, outcome in enumerate(outcomes.tolist()):
-            if outcome == outcome:
-                combiner.update(outcome, key=horizon)
-            else:
+            if math.isnan(outcome):
                 combiner.discard(horizon)
+            else:
+                combiner.update(outcome, key=horizon)
         self.combiner = combiner
 
     def __repr__(self) -> str:
