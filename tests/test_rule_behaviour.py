@@ -1,5 +1,6 @@
 """What every rule does at the edges: one round at a time, odd experts, units, and refusals."""
 
+import copy
 import re
 from dataclasses import fields, replace
 from pathlib import Path
@@ -222,3 +223,11 @@ def test_losses_outside_the_promised_range_are_refused(spec):
 def test_every_rule_states_its_guarantee_and_its_use(rule):
     assert "Guarantee:" in rule.__doc__
     assert "Pick it:" in rule.__doc__
+
+
+def test_a_copy_of_an_allocator_learns_alone():
+    original = hr.Allocator(hr.AdaHedge(), experts=2)
+    twin = copy.copy(original)
+    twin.update([0.0, 1.0])
+    assert original.weights.tolist() == [0.5, 0.5]
+    assert twin.weights[0] > 0.5

@@ -61,6 +61,7 @@ def test_the_truth_may_say_when_outcomes_were_known():
     expected = hr.combine(PANEL, known="published").forecast
     truth = PANEL.select("series", "time", "y", "published")
     assert_array_equal(hr.combine(FORECASTS, truth=truth, known="published").forecast, expected)
+    assert_array_equal(hr.combine(FORECASTS, truth=truth, known="Published").forecast, expected)
     versioned = truth.rename({"published": "as_of"})
     assert_array_equal(hr.combine(FORECASTS, truth=versioned).forecast, expected)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from hedgerow._arrays import Floats
 from hedgerow._engine.bank import Bank
 from hedgerow._engine.desk import Desk
-from hedgerow._engine.loop import BOTH, ISSUE, SETTLE
+from hedgerow._engine.loop import BOTH, ISSUE, SETTLE, TICKET
 from hedgerow._specs import number
 from hedgerow.allocation import DEFAULT_RULE
 from hedgerow.catalogue import RuleLike, as_rule
@@ -89,7 +90,7 @@ class Allocator:
                 return self._update_with(newcomers, losses, key)
         desk = self._desk
         desk.values[0] = losses
-        code = BOTH if key is None else self._open[key] * 4 + SETTLE
+        code = BOTH if key is None else self._open[key] * TICKET + SETTLE
         if status := desk.loop(desk.call, 0, 1, code, 0, 0, 0.0):
             place = f"Round {self.rounds + 1}"
             raise refusal(status, place, desk.values, self.experts, self.rule, self._setup)
@@ -119,7 +120,7 @@ class Allocator:
     def _issue(self, ticket: int) -> Floats:
         desk = self._desk
         desk.values.fill(0)
-        desk.loop(desk.call, 0, 1, ticket * 4 + ISSUE, 0, 0, 0.0)
+        desk.loop(desk.call, 0, 1, ticket * TICKET + ISSUE, 0, 0, 0.0)
         return desk.weights.copy()
 
     @property
@@ -129,6 +130,9 @@ class Allocator:
     def _connect(self) -> None:
         self._shape = (len(self.experts),)
         self._desk = Desk(self._bank, np.empty((1, len(self.experts))), 1)
+
+    def __copy__(self) -> "Allocator":
+        return deepcopy(self)  # two that shared their memory would spoil each other's count
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_desk"}

@@ -14,15 +14,15 @@ import numpy as np
 from hedgerow._arrays import Floats
 from hedgerow._atomic import PathLike
 from hedgerow._engine.faults import BAD_OUTCOME
-from hedgerow._engine.loop import ISSUE, SETTLE
+from hedgerow._engine.loop import ISSUE, SETTLE, TICKET
 from hedgerow._specs import whole
 from hedgerow.catalogue import RuleLike
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.inputs import BAND, OWN, as_array, as_numbers, by_expert, expert_names
-from hedgerow.job.job import MOST_POSITIONS, Job, band_quantiles
+from hedgerow.job.job import MOST_POSITIONS, Job
 from hedgerow.job.live import LiveJob, instant
 from hedgerow.job.opening import code_outcomes, open_job
-from hedgerow.job.settings import Settings, read_settings
+from hedgerow.job.settings import Settings, band_quantiles, read_settings
 from hedgerow.job.storage import load_job, save_job
 from hedgerow.labels import code_votes, vote_labels
 from hedgerow.losses import BaseLoss
@@ -152,7 +152,7 @@ class Combiner:
         if position >= live.positions or not free:
             position = min(position, MOST_POSITIONS - 1)
             live.make_room(position)
-        code, loop = free[-1] * 4 + ISSUE, live.loop
+        code, loop = free[-1] * TICKET + ISSUE, live.loop
         if status := loop(live.call, 0, 1, code, index, position, _NAN):
             live.undo_join(index)
             raise self._refusal(status, series, live.values)
@@ -187,7 +187,7 @@ class Combiner:
         if held is None or outcome != outcome or live.others:
             return self._settle(outcome, series, key, keyed)
         (ticket, position), loop = held, live.loop
-        if status := loop(live.call, 0, 1, ticket * 4 + SETTLE, index, position, outcome):
+        if status := loop(live.call, 0, 1, ticket * TICKET + SETTLE, index, position, outcome):
             raise self._refusal(status, series, live.values_on(ticket), outcome)
         del waiting[key]
         live.free.append(ticket)

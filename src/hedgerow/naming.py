@@ -1,6 +1,7 @@
 """The names of the columns that hedgerow adds."""
 
 OUTPUT = "hedgerow"
+OFFSET = f"{OUTPUT}-offset"
 
 
 def band_name(quantile: float) -> str:

@@ -16,13 +16,13 @@ from hedgerow._engine.source import Source
 from hedgerow.combiner import Combiner
 from hedgerow.errors import HedgerowError
 from hedgerow.job.batch import SEPARATOR
-from hedgerow.job.job import NEVER, Job, band_quantiles
+from hedgerow.job.job import NEVER, Job
 from hedgerow.job.passage import Passage
 from hedgerow.job.settings import Settings
 from hedgerow.job.storage import save_job
 from hedgerow.labels import vote_labels
 from hedgerow.losses import as_loss
-from hedgerow.naming import OUTPUT, band_name
+from hedgerow.naming import OFFSET, OUTPUT
 from hedgerow.runs import Run
 from hedgerow.scores import Totals, add_up, quantile_scores
 from hedgerow.summary import COUNTS, as_json, describe_combination, shares
@@ -74,13 +74,10 @@ class Result(Run):
         """The columns that `table` adds, by name: the forecast, and any intervals' ends."""
         settings, outputs = self.settings, self.run.outputs
         if settings.classes or settings.quantiles:
-            names = [f"{OUTPUT}:{label}" for label in settings.classes]
-            return dict(
-                zip(names or map(band_name, settings.quantiles), self.forecast.T, strict=True)
-            )
-        ends = outputs.get("intervals", outputs.get("bands", np.empty((0, 0))))
-        named = map(band_name, band_quantiles(settings.level or settings.bands))
-        return {OUTPUT: self.forecast} | dict(zip(named, ends.T, strict=True))
+            values = [*self.forecast.T]
+        else:
+            values = [self.forecast, *(outputs[settings.ends_bank].T if settings.ends else ())]
+        return dict(zip(settings.output_names, values, strict=True))
 
     @cached_property
     def table(self) -> Any:
@@ -101,7 +98,7 @@ class Result(Run):
         keys = [name for name in dict.fromkeys(map(frame.find, filter(None, roles))) if name]
         weights = dict(zip(self.experts, self.weights.T, strict=True))
         if self.offset.ndim == 1 and "correction" in self.run.outputs:
-            weights[f"{OUTPUT}-offset"] = self.offset
+            weights[OFFSET] = self.offset
         return frame.extended(weights, keys)
 
     @cached_property
@@ -160,9 +157,9 @@ class Result(Run):
                     replace(setup, loss=loss), len(self.run.job.series), self._scored("forecast")
                 )
                 scores[loss.name] = totals.average(totals.combined)
-        levels = settings.quantiles or band_quantiles(settings.level or settings.bands)
+        levels = settings.quantiles or settings.ends
         if levels:
-            name = "forecast" if settings.quantiles else "intervals" if settings.level else "bands"
+            name = "forecast" if settings.quantiles else settings.ends_bank
             _, outcomes, results, _ = zip(*self._scored(name), strict=True)
             scores |= quantile_scores(np.concatenate(results), np.concatenate(outcomes), levels)
         return scores

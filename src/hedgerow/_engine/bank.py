@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hedgerow._arrays import Codes, Floats
 from hedgerow._engine.layout import Layout
-from hedgerow._engine.loop import BOTH, Call, loop_for
+from hedgerow._engine.loop import BOTH, TICKET, Call, loop_for
 from hedgerow._engine.records import SCOPES
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source, address_of, aligned
@@ -121,7 +121,7 @@ class Bank:
         # Series that learn together take turns; any other is gone through in one go.
         if self.layout.sizes["pool"] and len(self.pool_of) > len(self.memory["pool"]):
             addresses["is_vast"] = sum(each.nbytes for each in self.memory.values()) > _CACHE_BYTES
-        code = (schedule.tickets - 1) * 4 + BOTH
+        code = (schedule.tickets - 1) * TICKET + BOTH
 
         def start_worker() -> Callable[[int, int], int]:
             held = self.call(addresses)

@@ -17,6 +17,8 @@ from hedgerow._engine.vectors import float64s, int32s, int64s, prefetch
 
 ISSUE, SETTLE = 1, 2
 BOTH = ISSUE | SETTLE
+# An event's code is its ticket times this, plus its action.
+TICKET = BOTH + 1
 _SCRATCH, _TICKET, _SERIES, _POOL, _POSITION, _CELL = range(len(SCOPES))
 
 
@@ -39,7 +41,7 @@ class Call(NamedTuple):
     cell_size: int
     position_count: int
     pool_of_series: int
-    # By event: its row, and its ticket times 4 plus its action.
+    # By event: its row, and its code.
     event_rows: int = 0
     event_codes: int = 0
     # By row: inputs (see `Source`), then outputs.
@@ -98,7 +100,7 @@ def _foresee(call: Call, row: int) -> None:
 @step
 def _foresee_memory(call: Call, event: int) -> None:
     """Start fetching what the next event's series has learned."""
-    row, ticket = int32s(call.event_rows)[event], int32s(call.event_codes)[event] >> 2
+    row, ticket = int32s(call.event_rows)[event], int32s(call.event_codes)[event] // TICKET
     series = int32s(call.series_of_row)[row]
     position = int32s(call.position_of_row)[row] if call.position_of_row else 0
     for start, size in (
@@ -142,7 +144,7 @@ def _run(
         if call.outcomes:
             outcome = float64s(call.outcomes)[row]
         pool = int32s(call.pool_of_series)[series]
-        homes[_TICKET] = call.tickets + (code >> 2) * call.ticket_size
+        homes[_TICKET] = call.tickets + code // TICKET * call.ticket_size
         homes[_SERIES] = call.series + series * call.series_size
         homes[_POOL] = call.pools + pool * call.pool_size
         count = call.position_count

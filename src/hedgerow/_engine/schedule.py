@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow._arrays import Codes, Ticks
 from hedgerow._engine.compiler import kernel
-from hedgerow._engine.loop import BOTH, ISSUE, SETTLE
+from hedgerow._engine.loop import BOTH, ISSUE, SETTLE, TICKET
 
 # The rows of a shorter run stay in the processor's caches in any order.
 _LONG = 50_000
@@ -21,7 +21,7 @@ class Schedule:
     rows: Codes | None
     """Each event's row; None if event i issues and settles row i, on the last ticket."""
     codes: Codes | None
-    """Each event's ticket times 4, plus its action."""
+    """Each event's ticket and action."""
     cuts: list[int]
     tickets: int
     """How many tickets must exist."""
@@ -47,7 +47,7 @@ class Schedule:
     @classmethod
     def of(cls, action: int, rows: Any, tickets: Any) -> "Schedule":
         """The same action for each of `rows`, in order."""
-        codes = np.asarray(tickets, np.int32) * np.int32(4) + np.int32(action)
+        codes = np.asarray(tickets, np.int32) * TICKET + action
         needed = int(np.max(tickets, initial=0)) + 1
         return cls(np.asarray(rows, np.int32), codes, [0, len(codes)], needed)
 
@@ -83,7 +83,7 @@ def _interleave(
             cuts[tasks], tasks, spare = events, tasks + 1, 0
         previous = unit[row]
         if action == SETTLE:
-            code = ticket[row] * 4 + SETTLE
+            code = ticket[row] * TICKET + SETTLE
             free[spare], ticket[row], spare = ticket[row], -1, spare + 1
             if events and rows[events - 1] == row:
                 events, code = events - 1, code | ISSUE
@@ -92,7 +92,7 @@ def _interleave(
                 ticket[row], spare = free[spare - 1], spare - 1
             else:
                 ticket[row], made = made, made + 1
-            code, issued = ticket[row] * 4 + ISSUE, issued + 1
+            code, issued = ticket[row] * TICKET + ISSUE, issued + 1
         rows[events], codes[events], events = row, code, events + 1
     for task in range(tasks, len(cuts)):
         cuts[task] = events
@@ -127,9 +127,7 @@ def in_turn(rows: Codes, unit: Codes, in_use: int, tasks: int) -> Schedule:
     """Rows, sorted by unit, that each settle as soon as they are issued."""
     heads = unit[rows[np.arange(1, tasks) * len(rows) // tasks]]
     cuts = sorted({0, len(rows), *(bisect_left(rows, head, key=unit.item) for head in heads)})
-    codes = (np.arange(len(cuts) - 1, dtype=np.int32) + np.int32(in_use)) * np.int32(4) + np.int32(
-        BOTH
-    )
+    codes = np.arange(in_use, in_use + len(cuts) - 1, dtype=np.int32) * TICKET + BOTH
     return Schedule(rows, np.repeat(codes, np.diff(cuts)), cuts, in_use + len(codes))
 
 

@@ -14,7 +14,7 @@ from hedgerow.combination import combine
 from hedgerow.combiner import load
 from hedgerow.errors import HedgerowError
 from hedgerow.job.storage import locked
-from hedgerow.naming import OUTPUT
+from hedgerow.naming import OFFSET
 from hedgerow.result import Result
 
 
@@ -68,6 +68,6 @@ def _tables(result: Result, flags: Namespace) -> dict[str, pl.DataFrame]:
     elif flags.output:
         tables |= completed(result.table, [*result.columns], flags.output)
     if flags.weights:
-        columns = [*result.experts, f"{OUTPUT}-offset"]
+        columns = [*result.experts, OFFSET]
         tables |= completed(result.weight_table, columns, flags.weights)
     return tables

@@ -15,7 +15,7 @@ from hedgerow.errors import StateError
 from hedgerow.inputs import as_prior
 from hedgerow.intervals import interval_layout
 from hedgerow.job.codes import look_up, run_starts
-from hedgerow.job.settings import Settings
+from hedgerow.job.settings import Settings, band_quantiles
 from hedgerow.learners import Standing, moved, task_layout, with_newcomers
 from hedgerow.losses import as_loss
 from hedgerow.rules.base import Setup
@@ -27,11 +27,6 @@ MOST_POSITIONS = 336
 BY_SERIES, BY_POOL = ("counted", "latest", "learned_singly"), ("forgotten", "oldest")
 _ONE, _NONE = np.zeros(1, np.int32), np.empty(0, np.int32)
 _NO_TICKS = np.empty(0, np.int64)
-
-
-def band_quantiles(levels: Sequence[float]) -> tuple[float, ...]:
-    """The ends of central intervals at these percentages, in ascending order."""
-    return tuple(sorted((100 + side * level) / 200 for level in levels for side in (-1, 1)))
 
 
 @dataclass(eq=False)

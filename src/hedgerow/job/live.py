@@ -11,7 +11,7 @@ import numpy as np
 
 from hedgerow._arrays import Floats
 from hedgerow._engine.desk import Desk
-from hedgerow._engine.loop import SETTLE
+from hedgerow._engine.loop import SETTLE, TICKET
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.job.batch import SEPARATOR
 from hedgerow.job.job import NEVER, Job
@@ -219,7 +219,9 @@ class LiveJob:
     def settle(self, ticket: int, index: int, position: int, outcome: float) -> int:
         """Give every bank the outcome, and return any fault."""
         for desk in (self.desk, *self.others):
-            if status := desk.loop(desk.call, 0, 1, ticket * 4 + SETTLE, index, position, outcome):
+            if status := desk.loop(
+                desk.call, 0, 1, ticket * TICKET + SETTLE, index, position, outcome
+            ):
                 return status
         return 0
 

@@ -19,7 +19,7 @@ from hedgerow.refusals import bad_outcome, refusal
 # Below this many numbers, starting threads costs more than it saves.
 _WORTH_THREADS = 200_000
 # Pools differ in size and processors in speed, so a thread that is done takes the next task.
-_TASKS_PER_THREAD = 8
+_TASKS_PER_THREAD, _LEAST_TASK = 8, 50_000
 
 
 def run_in_order(run: Passage, matching: Matching, timing: Timing, issued: Flags) -> None:
@@ -38,9 +38,9 @@ def run_in_order(run: Passage, matching: Matching, timing: Timing, issued: Flags
     if shared or settings.issued or settings.known:
         published = [ranks(rows["known"])[1]] if settings.known else []
         settles = sort_by(settles, unit, timing.due, *published)
-    busy = len(issues) * len(job.experts) * job.settings.widths["forecast"] >= _WORTH_THREADS
-    threads = thread_count(busy)
-    tasks = 1 if threads == 1 else _TASKS_PER_THREAD * threads
+    numbers = len(issues) * len(job.experts) * settings.widths["forecast"]
+    threads = thread_count(numbers >= _WORTH_THREADS)
+    tasks = 1 if threads == 1 else min(_TASKS_PER_THREAD * threads, max(numbers // _LEAST_TASK, 4))
     at_once = settings.settles_at_once and not pooled
     if at_once and issues is settles and len(issues):
         schedule = in_turn(issues, unit, job.tickets, tasks)

@@ -1,6 +1,6 @@
 """What a job was told to do. A resumed job keeps every setting that it is not given again."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from numbers import Real
@@ -14,7 +14,13 @@ from hedgerow.catalogue import DEFAULT_RULE, as_rule, from_plain, to_plain
 from hedgerow.errors import HedgerowError, StateError
 from hedgerow.job.spans import Duration, Span, as_span
 from hedgerow.losses import BaseLoss, as_loss
+from hedgerow.naming import OUTPUT, band_name
 from hedgerow.rules.base import Method
+
+
+def band_quantiles(levels: Sequence[float]) -> tuple[float, ...]:
+    """The ends of central intervals at these percentages, in ascending order."""
+    return tuple(sorted((100 + side * level) / 200 for level in levels for side in (-1, 1)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +57,23 @@ class Settings:
         widths = {"bands": 2 * len(self.bands), "intervals": 2 * len(self.level)}
         components = len(self.quantiles) or len(self.classes) or 1
         return {"forecast": components} | {name: size for name, size in widths.items() if size}
+
+    @property
+    def ends(self) -> tuple[float, ...]:
+        """The quantiles at which the intervals around a point forecast end."""
+        return band_quantiles(self.level or self.bands)
+
+    @property
+    def ends_bank(self) -> str:
+        """The bank that gives those ends."""
+        return "intervals" if self.level else "bands"
+
+    @property
+    def output_names(self) -> list[str]:
+        """The columns that a table gains."""
+        if self.classes:
+            return [f"{OUTPUT}:{label}" for label in self.classes]
+        return [*map(band_name, self.quantiles)] or [OUTPUT, *map(band_name, self.ends)]
 
     @property
     def settles_at_once(self) -> bool:

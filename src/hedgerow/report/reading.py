@@ -9,7 +9,7 @@ from hedgerow._arrays import Floats, Ticks
 from hedgerow._engine.scoring import LOG_WEALTH
 from hedgerow._engine.source import Source
 from hedgerow.job.batch import SEPARATOR
-from hedgerow.job.job import Job, band_quantiles
+from hedgerow.job.job import Job
 from hedgerow.job.passage import Passage
 from hedgerow.learners import Standing
 from hedgerow.naming import OUTPUT
@@ -163,8 +163,7 @@ def _forecasts(run: Passage) -> tuple[dict[str, Floats], list[Band]]:
         middle = int(np.abs(np.subtract(levels, 0.5)).argmin())
         label = "median" if levels[middle] == 0.5 else f"{levels[middle]:g} quantile"
         return {f"{OUTPUT}, {label}": forecast[middle]}, _bands(forecast, levels)
-    name, percents = ("intervals", settings.level) if settings.level else ("bands", settings.bands)
-    bands = _bands(columns(name), band_quantiles(percents)) if percents else []
+    bands = _bands(columns(settings.ends_bank), settings.ends) if settings.ends else []
     return {OUTPUT: forecast[0]}, bands
 
 

@@ -13,12 +13,12 @@ from hedgerow.errors import HedgerowError, StateError, listing
 from hedgerow.inputs import check_size, expert_names
 from hedgerow.job.arrays import outcome_array, stacked_source
 from hedgerow.job.batch import Batch
-from hedgerow.job.job import Job, band_quantiles
+from hedgerow.job.job import Job
 from hedgerow.job.opening import code_outcomes, open_job, takes_labels
-from hedgerow.job.settings import Settings, new_settings
+from hedgerow.job.settings import Settings, band_quantiles, new_settings
 from hedgerow.labels import code_votes
 from hedgerow.tables.columns import Columns, class_labels, named_columns, parse_columns
-from hedgerow.tables.experts import are_labels, copies_of, why_not_experts
+from hedgerow.tables.experts import NOT_NAMED, are_labels, copies_of, why_not_experts
 from hedgerow.tables.frames import Frame, cells_of, numbers_of
 from hedgerow.tables.keys import read_keys
 from hedgerow.tables.roles import columns_in, find_roles
@@ -115,7 +115,7 @@ def _choose(
     if named is not None:
         columns = named_columns(frame, columns, named, known)
         used = set(columns.names)
-        return columns, {name: "not among the experts named" for name in free if name not in used}
+        return columns, {name: NOT_NAMED for name in free if name not in used}
     unsure, reasons = free, {}
     if known or ignored:
         owners = list(zip(free, columns.experts, strict=True))

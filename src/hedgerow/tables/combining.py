@@ -57,7 +57,7 @@ def _read_plain(frame: Frame, request: Request) -> tuple[Job, Batch, Frame]:
     saved, known = request.saved, request.given.get("known")
     truth = None if request.truth is None else as_polars(request.truth, _keys(request))
     # A `known` that is no column would be taken for a duration, but it may be one of the truth's.
-    apart = {"known": known} if truth is not None and known in truth.columns else {}
+    apart = {"known": known} if truth is not None and known and Frame(truth).find(known) else {}
     given = {name: value for name, value in request.given.items() if name not in apart}
     spoken_for = [*named, *(saved.ignored if saved else ())]
     roles = find_roles(frame, given, saved.settings if saved else None, spoken_for)

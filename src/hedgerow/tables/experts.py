@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.inputs import OWN
-from hedgerow.tables.frames import Frame, numbers_of, text_of, without_nan
+from hedgerow.tables.frames import TEXT, Frame, numbers_of, text_of, without_nan
 
 _COUNTERS = {"", "#", "no", "no.", "nr", "nr.", "id", "idx", "index", "horizon", "step", "fold"}
 _COUNTERS |= {"year", "quarter", "month", "week", "weekday", "day", "dow", "hour", "minute"}
@@ -16,6 +16,7 @@ _NUMBERINGS = re.compile(r"row([ _.]?(n[or]?|num(ber)?|names?))?|(unnamed: |leve
 _ID_ENDINGS = re.compile(r"[ _.](?i:id)|[a-z]I[dD]")
 # In fewer rows than this, a forecast might be exact, or count up, by chance.
 _ENOUGH_ROWS = 10
+NOT_NAMED = "not among the experts named"
 
 
 def why_not_experts(
@@ -109,7 +110,7 @@ def _looks_like_votes(column: pl.Series, outcomes: pl.Series | None) -> bool:
 def are_labels(outcomes: pl.Series | None, labels: Collection[str | None]) -> bool:
     """Whether the outcomes name classes: text, or numbers that are all among `labels`."""
     if outcomes is None or not (outcomes.dtype.is_numeric() or outcomes.dtype == pl.Boolean):
-        return outcomes is not None and outcomes.dtype in (pl.String, pl.Categorical, pl.Enum)
+        return outcomes is not None and outcomes.dtype in TEXT
     seen = outcomes.cast(pl.Float64).drop_nans().drop_nulls().unique()
     numbers = pl.Series(list(labels), dtype=pl.String).cast(pl.Float64, strict=False)
     # Before any outcome, experts that share their labels are the only sign.

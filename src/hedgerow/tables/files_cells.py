@@ -8,6 +8,7 @@ from typing import Self
 import polars as pl
 
 from hedgerow.errors import HedgerowError
+from hedgerow.tables.frames import TEXT
 
 # These mean "nothing" in any column but a key; the rest only among numbers.
 _MISSING_TEXT = ("NA", "#N/A")
@@ -142,7 +143,7 @@ def protect_formulas(table: pl.DataFrame) -> pl.DataFrame:
     def protect(column: pl.Series) -> pl.Series:
         if column.dtype.is_float():
             return column.fill_nan(None) if column.is_nan().any() else column
-        if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        if column.dtype not in TEXT:
             return column
         text = column.cast(pl.String)
         if not (risky := text.str.contains(_FORMULA)).any():

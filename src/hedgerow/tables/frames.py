@@ -15,6 +15,7 @@ from hedgerow.errors import HedgerowError, unknown
 from hedgerow.inputs import as_array
 from hedgerow.tables.libraries import Arrays, as_table, from_pandas
 
+TEXT = (pl.String, pl.Categorical, pl.Enum)
 # Up to this many rows, copying all columns at once is quicker than asking where each one lies.
 _SHORT = 4096
 

@@ -14,6 +14,7 @@ from hedgerow.job.batch import Batch
 from hedgerow.job.job import Job
 from hedgerow.losses import as_loss
 from hedgerow.tables.batches import Stacked
+from hedgerow.tables.experts import NOT_NAMED
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.hub import (
     HORIZON,
@@ -97,7 +98,7 @@ def read_hub_batch(source: Any, request: Request) -> tuple[Job, Batch, Frame, Su
         Frame(tasks), replace(request, experts=None), truth, Stacked(values, experts)
     )
     unchosen = [name for name in hub.models if name not in experts]
-    batch.left_out = dict.fromkeys(unchosen, "not among the experts named")
+    batch.left_out = dict.fromkeys(unchosen, NOT_NAMED)
     job.ignored = sorted({*job.ignored, *unchosen} - {*experts})
     batch.place = _Task(hub.tasks)
     like = as_table(as_table(hub.tasks if folder else source).rows(np.empty(0, np.int64)))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hedgerow._arrays import Floats
 from hedgerow.errors import HedgerowError, listing
-from hedgerow.tables.frames import Frame, text_of, without_nan
+from hedgerow.tables.frames import TEXT, Frame, text_of, without_nan
 
 MODEL_COLUMNS = ("model_id", "model", "expert")
 VALUE_COLUMNS = ("value", "forecast", "prediction")
@@ -151,7 +151,7 @@ def long_columns(
     It is not if either is `taken` by another role, or if other experts share a row with them.
     """
     model, value = (first_column(frame, names, taken) for names in (MODEL_COLUMNS, VALUE_COLUMNS))
-    if not model or not value or frame[model].dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if not model or not value or frame[model].dtype not in TEXT:
         return None
     others = {*frame.names} - {*taken, value}
     if any(frame[name].dtype.is_numeric() for name in others):

@@ -11,7 +11,7 @@ from hedgerow._engine.source import Source
 from hedgerow.errors import HedgerowError
 from hedgerow.inputs import check_size, expert_names
 from hedgerow.job.settings import read_settings
-from hedgerow.tables.experts import why_not_experts
+from hedgerow.tables.experts import NOT_NAMED, why_not_experts
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.roles import columns_in, find_roles
 from hedgerow.tables.times import Times, read_times, refuse_gaps
@@ -46,7 +46,7 @@ def read_losses(
     if named is None:
         left_out = why_not_experts(frame, others, None, False)
     else:
-        left_out = dict.fromkeys(others, "not among the experts named")
+        left_out = dict.fromkeys(others, NOT_NAMED)
     names = named or [name for name in others if name not in left_out]
     check_size(len(frame), len(names))
     source = frame.source([names])

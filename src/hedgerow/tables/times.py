@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hedgerow._arrays import Ticks
 from hedgerow.errors import HedgerowError, listing
-from hedgerow.tables.frames import as_text
+from hedgerow.tables.frames import TEXT, as_text
 from hedgerow.tables.time_text import (
     CLOCK,
     FORMAT_HINT,
@@ -57,6 +57,11 @@ class Times:
     kind: Kind
     missing: NDArray[np.bool_] | None
     format: str | None = None
+
+    def as_column(self) -> pl.Series:
+        """The ticks, with null for those that are missing."""
+        ticks = pl.Series(self.ticks)
+        return ticks if self.missing is None else ticks.set(pl.Series(self.missing), None)
 
 
 def read_times(
@@ -141,7 +146,7 @@ def _read_column(column: pl.Series, time_format: str | None, preferred: str | No
         return _times(column.dt.total_microseconds(), "local")
     if dtype.is_numeric() and time_format is None:
         return _read_numbers(column, preferred)
-    if dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+    if dtype.is_numeric() or dtype in (*TEXT, pl.Null):
         return _read_text(as_text(column), time_format, preferred)
     raise HedgerowError(f"Column {column.name!r} holds {dtype} values, which are not times.")
 
@@ -263,9 +268,7 @@ def _add_clock(dates: Times, columns: list[pl.Series]) -> Times:
             f"Cannot make one time of {listing(column.name for column in columns)}. "
             "Name the date first, then the time of day."
         )
-    ticks = pl.Series(dates.ticks)
-    if dates.missing is not None:
-        ticks = ticks.set(pl.Series(dates.missing), None)
+    ticks = dates.as_column()
     for part, unit, most in zip(columns[1:], (HOUR, MINUTE), (24, 59), strict=False):
         if part.dtype.is_integer():
             _check_range(part, most, f"is not {'an hour' if unit == HOUR else 'a minute'}")

@@ -9,7 +9,7 @@ import polars as pl
 
 from hedgerow._arrays import Ticks
 from hedgerow.errors import HedgerowError, HedgerowWarning, listing
-from hedgerow.tables.frames import Frame, without_nan
+from hedgerow.tables.frames import TEXT, Frame, without_nan
 from hedgerow.tables.long import LongTable, first_column
 from hedgerow.tables.times import Times, read_times
 from hedgerow.ticks import show_time
@@ -57,7 +57,7 @@ class Truth:
             order = None if dates is None else read_times([dates], time_format)
             versions = table.frame.select(
                 *(_plain(frame[found]).alias(name) for name, found in keys.items()),
-                _ticks(times),
+                times.as_column().alias(_TICK),
                 _outcomes(table, self.column, labels).alias(_OUTCOME),
                 pl.lit(order.ticks if order else 0).alias(_ORDER),
                 pl.int_range(pl.len()).alias(_ROW),
@@ -163,14 +163,9 @@ def _outcomes(table: LongTable, name: str, labels: bool) -> pl.Series:
     return pl.Series(table.numbers(name), nan_to_null=True)
 
 
-def _ticks(times: Times) -> pl.Series:
-    ticks = pl.Series(_TICK, times.ticks)
-    return ticks if times.missing is None else ticks.set(pl.Series(times.missing), None)
-
-
 def _plain(column: pl.Series) -> pl.Series:
     """Text as a plain string, in which an empty cell is a key like any other."""
-    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null)
+    is_text = column.dtype in (*TEXT, pl.Null)
     return column.cast(pl.String).fill_null("") if is_text else column
 
 
@@ -180,7 +175,7 @@ def respell(column: pl.Series, like: pl.Series) -> pl.Series:
         return column
     names = like.unique(maintain_order=True)
     if column.dtype.is_temporal() or like.dtype.is_temporal():
-        given, meant = _ticks(read_times([column])), _ticks(read_times([names]))
+        given, meant = (read_times([each]).as_column() for each in (column, names))
     elif column.dtype.is_numeric() or like.dtype.is_numeric():
         # Whole numbers stay whole: long identifiers do not fit a float.
         exact = pl.Float64 if column.dtype.is_float() or like.dtype.is_float() else pl.Int64

@@ -15,7 +15,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.integrations.distributed.plan import Plan
 from hedgerow.integrations.distributed.state_table import from_table, state_schema, to_table
 from hedgerow.job.advance import advance
-from hedgerow.naming import OUTPUT
+from hedgerow.naming import OFFSET
 from hedgerow.result import Result
 from hedgerow.rules.base import Rule
 from hedgerow.tables.batches import batch_from_table
@@ -43,7 +43,7 @@ def forecasts(plan: Plan, columns: list[str]) -> Output:
 def weights(plan: Plan) -> Output:
     job, settings = plan.job, plan.job.settings
     corrected = not isinstance(settings.rule, Rule) and not (settings.quantiles or settings.classes)
-    names = [*job.experts, *[f"{OUTPUT}-offset"] * corrected]
+    names = [*job.experts, *[OFFSET] * corrected]
     return Output(pa.schema((name, pa.float64()) for name in names), _weights, plan.places)
 
 

@@ -10,19 +10,18 @@ import pyarrow as pa
 
 from hedgerow.errors import HedgerowError
 from hedgerow.inputs import expert_names
-from hedgerow.job.job import Job, band_quantiles
+from hedgerow.job.job import Job
 from hedgerow.job.opening import open_job
 from hedgerow.job.settings import Settings
-from hedgerow.naming import OUTPUT, band_name
+from hedgerow.naming import OUTPUT
 from hedgerow.tables.batches import batch_from_table
 from hedgerow.tables.columns import parse_columns
-from hedgerow.tables.frames import Frame
+from hedgerow.tables.frames import TEXT, Frame
 from hedgerow.tables.hub import is_hub
 from hedgerow.tables.long import long_columns
 from hedgerow.tables.request import Request
 from hedgerow.tables.roles import columns_in, find_roles
 
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
 _LABEL_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
@@ -52,10 +51,7 @@ class Plan:
         settings = self.job.settings
         if settings.loss.on_votes:
             return pa.schema([(OUTPUT, _LABEL_TYPES[type(self.job.labels[0])])])
-        names = [f"{OUTPUT}:{label}" for label in settings.classes]
-        ends = map(band_name, band_quantiles(settings.level or settings.bands))
-        names = names or [*map(band_name, settings.quantiles)] or [OUTPUT, *ends]
-        return pa.schema((name, pa.float64()) for name in names)
+        return pa.schema((name, pa.float64()) for name in settings.output_names)
 
 
 def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: str) -> Plan:
@@ -162,7 +158,7 @@ def _probe(
     target, columns = empty.find(settings.target), []
     for name, expert in zip(empty.names, parse_columns(empty.names, True).experts, strict=True):
         dtype = empty[name].dtype
-        text, experts = dtype in _TEXT, {name, expert}
+        text, experts = dtype in TEXT, {name, expert}
         cells: list[Any] = [None, None]
         if name in roles and name != target:
             cells, dtype = [1, 1], pl.Int64()
