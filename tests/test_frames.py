@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import hedgerow as hr
 from hedgerow.tables.times import read_times
@@ -106,3 +106,79 @@ def test_dates_of_any_unit_have_the_same_ticks(unit, zone):
     assert wall[::2].tolist() == days.ticks[::2].tolist() == [-86_400_000_000, 172_800_000_000]
     assert times.missing.tolist() == days.missing.tolist() == [False, True, False]
     assert times.ticks[1] == days.ticks[1] == 0
+
+
+@in_each_library
+def test_a_table_of_degrees_is_matched_by_name(convert):
+    table = pl.DataFrame({"y": [1.0, 2, 3], "a": [1.5, 2.5, 2], "b": [0.0, 3, 4]})
+    awake = convert(pl.DataFrame({"note": ["x"] * 3, "B": [False] * 3, "a": [1.0] * 3}))
+    values = table.drop("y")
+    for run in [
+        hr.combine(convert(table), awake=awake),
+        hr.combine(values.to_numpy(), table["y"], experts=["a", "b"], awake=awake),
+        hr.allocate(convert(values), awake=awake),
+    ]:
+        assert_allclose(run.weights, [[1, 0]] * 3)
+    with pytest.raises(hr.HedgerowError, match="awake has no column for 'a', 'b'"):
+        hr.combine(table, awake=convert(pl.DataFrame({"p": [1] * 3, "q": [0] * 3})))
+
+
+def test_degrees_go_by_position_where_one_side_has_no_names():
+    table = pd.DataFrame({"y": [1.0, 2], "a": [1.5, 2.5], "b": [0.0, 3]})
+    unnamed = pd.DataFrame([[0, 1], [1, 0]])
+    assert hr.combine(table, awake=unnamed).forecast.tolist() == [0, 2.5]
+    named = unnamed.set_axis(["a", "b"], axis=1)
+    assert hr.combine(table[["a", "b"]].to_numpy(), table.y, awake=named).forecast[1] == 2.5
+    with pytest.raises(hr.HedgerowError, match="awake has the table's index in another order"):
+        hr.combine(table, awake=named[::-1])
+
+
+def with_ends(table):
+    sides = [("lo", -1), ("hi", 1)]
+    return table.with_columns((pl.col("m0") + by).alias(f"m0-{end}-80") for end, by in sides)
+
+
+def test_an_interval_s_ends_are_no_experts_in_any_case_or_when_listed():
+    table = with_ends(forecasts(20, 2)[0])
+    expected = hr.combine(table)
+    shouted = hr.combine(expected.table.rename(str.upper))
+    listed = hr.combine(table, experts=table.drop("y").columns)
+    assert shouted.experts == ["M0", "M1"]
+    for result in (shouted, listed):
+        assert list(result.columns) == ["hedgerow", "hedgerow-lo-80", "hedgerow-hi-80"]
+        assert_array_equal(list(result.columns.values()), list(expected.columns.values()))
+    assert hr.combine(table, experts=["m0-lo-80", "m1"]).experts == ["m0-lo-80", "m1"]
+
+
+@pytest.mark.parametrize("experts", [None, ["m0", "m1"], ["M0", "M1"]])
+def test_a_resumed_job_knows_its_experts_in_another_case(experts):
+    table = with_ends(forecasts(20, 2)[0])
+    later = table[10:].rename(str.upper)
+    result = hr.combine(later, resume=hr.combine(table[:10]), experts=experts)
+    assert result.experts == ["m0", "m1"]
+    for name, values in hr.combine(table).columns.items():
+        assert_array_equal(result.columns[name], values[10:])
+
+
+def test_pandas_intervals_and_periods_serve_as_keys_or_are_left_out():
+    table = forecasts(20, 2)[0].to_pandas()
+    bins, days = pd.cut(table.y, 2), pd.period_range("2020", periods=20, freq="D")
+    plain = hr.combine(table).forecast
+    for column in (bins, bins.astype("interval"), pd.Categorical(days)):
+        assert_array_equal(hr.combine(table.assign(extra=column)).forecast, plain)
+    by_bin = hr.combine(table.assign(series=bins))
+    assert by_bin.series == sorted(map(str, bins.unique()))
+    foreign = pl.from_pandas(table.assign(extra=bins))
+    assert hr.combine(foreign).summary["left_out"] == {"extra": "not numbers"}
+
+
+def test_allocate_reads_a_path_and_compares_with_a_sleeper_on_its_own_rounds(tmp_path):
+    pl.DataFrame({"a": [10.0] * 5, "b": [None, 9, 9, 9, 9]}).write_csv(tmp_path / "losses.csv")
+    run = hr.allocate(tmp_path / "losses.csv")
+    assert "36  b, on its 4 rounds (hedgerow: 36.5)" in str(run)
+    assert run.regret[-1] == 0.5
+
+
+def test_a_dict_of_columns_is_refused_by_its_name():
+    with pytest.raises(hr.HedgerowError, match="not a dict"):
+        hr.combine({"y": [1], "a": [1]})

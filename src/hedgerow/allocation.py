@@ -16,7 +16,15 @@ from hedgerow._engine.source import Source
 from hedgerow._specs import number, whole
 from hedgerow.catalogue import RuleLike, as_rule
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import array_experts, as_degrees, as_numbers, as_prior, check_size, is_table
+from hedgerow.inputs import (
+    array_experts,
+    as_degrees,
+    as_numbers,
+    as_prior,
+    check_size,
+    is_path,
+    is_table,
+)
 from hedgerow.learners import Standing, carried_forward, task_layout
 from hedgerow.naming import OUTPUT
 from hedgerow.refusals import refusal
@@ -49,20 +57,20 @@ def allocate(
     """Play a rule against a table of losses, a round to a row and an expert to a column.
 
     Args:
-        losses: an array (rounds, experts) or a dataframe. An empty cell is an expert asleep.
+        losses: an array (rounds, experts), a dataframe or a file. An empty cell is a sleeper.
         rule: a rule, or its name, such as `"hedge:eta=0.5"`.
         prior: positive starting weights, as a sequence or by name.
         discount: in (0, 1]; what the rule keeps of its past after each round.
         block: how many rounds are played before any of their losses is seen.
         delay: how many earlier blocks are still unseen when a block is played.
-        awake: an array like `losses` of degrees in [0, 1], for experts that are half awake.
+        awake: an array or table like `losses` of degrees in [0, 1], for half-awake experts.
         experts: a dataframe's columns to use, or names for an array's.
         time: a dataframe's column(s) that order the rounds, as for `combine`.
         time_format: how times written as text are to be read, as for `strptime`.
         keep_weights: False saves the memory of the (rounds, experts) weights.
     """
     table = None
-    if is_table(losses):
+    if is_table(losses) or is_path(losses):
         from hedgerow.tables.loss_tables import read_losses
 
         table = read_losses(losses, experts, time, time_format)
@@ -78,6 +86,10 @@ def allocate(
     loss, regret = np.empty(rounds), np.empty(rounds)
     weights = np.empty((rounds, len(names))) if keep_weights else None
     trace = np.empty((rounds, 3)) if played.exponential else None
+    if is_table(awake):
+        from hedgerow.tables.awake import in_order_of
+
+        awake = in_order_of(names, awake, table.frame if table else None)
     degrees = as_degrees(awake, source)
     schedule = delayed(rounds, whole("block", block, least=1), whole("delay", delay))
     try:
@@ -148,8 +160,11 @@ class Allocation(Run):
         regrets, best = self.regrets[0], None
         if not np.isnan(regrets).all():
             index = int(np.nanargmax(regrets))
-            total = np.nansum(self.source.column(0, index), dtype=np.float64)  # type: ignore[arg-type]
-            best = {"name": self.experts[index], "loss": total}
+            own = np.asarray(self.source.column(0, index), np.float64)
+            share = 1.0 if self.degrees is None else self.degrees.column(0, index)
+            share = np.where(np.isnan(own), 0.0, np.asarray(share))
+            best = {"name": self.experts[index], "loss": np.nansum(share * own)}
+            best |= {"rows": int(np.count_nonzero(share)), "combined": np.nansum(share * self.loss)}
         summary = {
             "rule": repr(self.rule),
             "rule_name": self.rule.name,

@@ -1,6 +1,5 @@
 """Forecasts and outcomes in, one forecast out, for a whole table."""
 
-import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from importlib import import_module
@@ -12,7 +11,7 @@ from hedgerow._specs import whole
 from hedgerow.catalogue import RuleLike
 from hedgerow.combiner import Combiner
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import as_degrees, is_table
+from hedgerow.inputs import as_degrees, is_path, is_table
 from hedgerow.job.advance import advance
 from hedgerow.job.arrays import batch_from_arrays
 from hedgerow.job.job import Job
@@ -22,7 +21,6 @@ from hedgerow.job.storage import load_job
 from hedgerow.losses import BaseLoss
 from hedgerow.result import Result
 
-_PATHS = (str, os.PathLike)
 Names = str | Sequence[str]
 Length = int | str | timedelta
 _ENGINES = {"pyspark": "spark", "dask": "dask"}
@@ -89,7 +87,7 @@ def combine(
         quantiles: the levels along an array's last axis.
         classes: the labels along an array's last axis (0, 1, ...).
         truth: a second table that holds the outcomes.
-        awake: an array (rows, experts) of degrees in [0, 1], for experts that are half awake.
+        awake: an array (rows, experts), or a table, of degrees in [0, 1], for half-awake experts.
         time_format: how times written as text are to be read, as for `strptime`.
         keep_weights: False saves the memory of the (rows, experts) weights.
         threads: how many to use; by default one for each processor, on large inputs.
@@ -108,10 +106,14 @@ def combine(
     saved = None if resume is None or engine else _saved_job(resume, loss)
     options: dict[str, Any] = {"keep_weights": keep_weights, "reissue": reissue}
     threads = None if threads is None else whole("threads", threads, least=1)
-    if not (engine or is_table(forecasts) or isinstance(forecasts, _PATHS)):
+    if not (engine or is_table(forecasts) or is_path(forecasts)):
         if truth is not None:
             raise HedgerowError("truth is matched by columns, so the forecasts must be a table.")
         job, batch = batch_from_arrays(forecasts, y, saved, given, experts, prior)
+        if is_table(awake):
+            from hedgerow.tables.awake import in_order_of
+
+            awake = in_order_of(job.experts, awake, None)
         batch.degrees = as_degrees(awake, batch.source)
         return result_of(advance(job, batch, **options))
 
@@ -138,7 +140,7 @@ def _saved_job(resume: PathLike | Result | Combiner, loss: str | BaseLoss | None
         return resume.job  # already a copy
     if isinstance(resume, Result):
         return resume.job.copy()
-    if not isinstance(resume, _PATHS):
+    if not is_path(resume):
         raise HedgerowError(f"resume takes a path, a Result or a Combiner, not {resume!r}.")
     return load_job(resume, loss)
 

@@ -1,6 +1,7 @@
 """Turn what callers pass into numbers, or say which cell is not one."""
 
 import math
+import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -17,8 +18,8 @@ from hedgerow.naming import OUTPUT
 MOST_ROWS = 500_000_000
 MOST_EXPERTS = 1_000_000
 # Names that are not an expert's: an interval's end, and our own output.
-BAND = re.compile(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)", re.DOTALL)
-OWN = re.compile(rf"{OUTPUT}($|[-:])")
+BAND = re.compile(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)", re.DOTALL | re.IGNORECASE)
+OWN = re.compile(rf"{OUTPUT}($|[-:])", re.IGNORECASE)
 
 
 def is_table(data: Any) -> bool:
@@ -27,6 +28,10 @@ def is_table(data: Any) -> bool:
     return not isinstance(data, np.ndarray) and (
         hasattr(type(data), "columns") or hasattr(data, "columns")
     )
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
 
 
 def as_array(data: Any, what: str) -> NDArray[Any]:
@@ -153,6 +158,11 @@ def as_prior(prior: Any, experts: Sequence[str]) -> tuple[float, ...] | None:
     if min(weights) < 1e-100 * max(weights):
         raise HedgerowError("The prior's weights must lie within a factor of 1e100 of each other.")
     return tuple(weights)
+
+
+def plain_name(name: str) -> str:
+    """What two spellings of one column's name have in common."""
+    return name.strip().lower()
 
 
 def as_degrees(awake: Any, source: Source) -> Source | None:

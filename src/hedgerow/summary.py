@@ -109,6 +109,13 @@ def lay_out(
     return "\n".join([head, *table, "", *notes])
 
 
+def _best_expert(best: Mapping[str, Any], count: int, noun: str) -> tuple[str, float | None, str]:
+    remark = printable(best["name"])
+    if best["rows"] < count:
+        remark += f", on its {counted(best['rows'], noun)} (hedgerow: {figure(best['combined'])})"
+    return "best expert", best["loss"], remark
+
+
 def describe_combination(summary: Mapping[str, Any]) -> str:
     series = f" of {summary['series']:,} series" if summary["series"] > 1 else ""
     size = f"{counted(len(summary['experts']), 'expert')} on {counted(summary['rows'], 'row')}"
@@ -118,10 +125,7 @@ def describe_combination(summary: Mapping[str, Any]) -> str:
         head += f"Mean {printable(summary['loss'])} loss over {counted(scored, 'row')}:"
         ranking.append((OUTPUT, summary["combined"], ""))
         if best := summary["best_expert"]:
-            remark = printable(best["name"])
-            if best["rows"] < scored:
-                remark += f", on its {best['rows']:,} rows (hedgerow: {figure(best['combined'])})"
-            ranking.append(("best expert", best["loss"], remark))
+            ranking.append(_best_expert(best, scored, "row"))
         ranking += [("plain mean", summary["mean"], ""), ("median", summary["median"], "")]
     else:
         head += "No row has both a forecast and an outcome, so there is nothing to score."
@@ -144,5 +148,5 @@ def describe_allocation(summary: Mapping[str, Any]) -> str:
     )
     ranking = [(OUTPUT, summary["loss"], "")]
     if best := summary["best_expert"]:
-        ranking.append(("best expert", best["loss"], printable(best["name"])))
+        ranking.append(_best_expert(best, summary["rows"], "round"))
     return lay_out(head, ranking, [*_standing(summary, ""), *_columns(summary)])

@@ -29,9 +29,10 @@ def batch_from_arrays(
     """Check arrays (rows, experts) or (rows, experts, components), and their outcomes."""
     values = as_array(forecasts, "the forecasts")
     if values.ndim not in (2, 3):
+        shown = f"of shape {values.shape}" if values.ndim else f"a {type(forecasts).__name__}"
         raise HedgerowError(
             "The forecasts must be a dataframe, or an array of shape (rows, experts) or (rows, "
-            f"experts, levels or classes), not of shape {values.shape}."
+            f"experts, levels or classes), not {shown}."
         )
     check_size(*values.shape[:2])
     if not _COLUMN_SETTINGS.isdisjoint(given):

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from hedgerow._specs import whole
 from hedgerow.allocation import Allocation, allocate
 from hedgerow.combination import combine
 from hedgerow.errors import HedgerowError, unknown
-from hedgerow.inputs import is_table
+from hedgerow.inputs import is_path, is_table
 from hedgerow.labels import vote_labels
 from hedgerow.oracles.evidence import Evidence
 from hedgerow.oracles.switching import best_sequence
@@ -73,7 +72,7 @@ def hindsight(data: Any, y: Any = None, *, bare: bool | None = None, **options: 
             timing.
     """
     if bare is None:
-        bare = y is None and not is_table(data) and not isinstance(data, str | os.PathLike)
+        bare = y is None and not is_table(data) and not is_path(data)
     if bare and y is not None:
         raise HedgerowError("Bare losses have no outcomes: leave y out.")
     parameters = inspect.signature(allocate if bare else combine).parameters.values()

@@ -10,7 +10,7 @@ import polars as pl
 from hedgerow._arrays import Floats
 from hedgerow._engine.source import Source
 from hedgerow.errors import HedgerowError, StateError, listing
-from hedgerow.inputs import check_size, expert_names
+from hedgerow.inputs import check_size, expert_names, plain_name
 from hedgerow.job.arrays import outcome_array, stacked_source
 from hedgerow.job.batch import Batch
 from hedgerow.job.job import Job
@@ -110,8 +110,10 @@ def _choose(
         classes = settings.loss.on_probabilities or (
             not loss_given and are_labels(outcomes, labels)
         )
-    columns = parse_columns(free, classes)
     known, ignored = (set(saved.experts), set(saved.ignored)) if saved else (set(), set())
+    columns = parse_columns(free, classes)
+    if saved:
+        columns = columns.spelled_as(known | ignored)
     if named is not None:
         columns = named_columns(frame, columns, named, known)
         used = set(columns.names)
@@ -218,7 +220,7 @@ def _add_keys_and_times(frame: Frame, job: Job, batch: Batch, time_format: str |
     batch.known = read([settings.known], job.time_format)
     batch.issued = issued = read([settings.issued], job.time_format)
     # Only Nixtla's live frames are known to be issued at the step before their first.
-    implied = job.has_run and str(settings.issued).strip().lower() == "cutoff"
+    implied = job.has_run and plain_name(settings.issued or "") == "cutoff"
     if settings.issued and not issued and not implied and batch.source.has_values().any():
         frame.require(settings.issued, "issued")
     if issued and not implied:

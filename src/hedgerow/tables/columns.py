@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hedgerow.errors import HedgerowError, unknown
-from hedgerow.inputs import BAND, OWN
-from hedgerow.tables.frames import Frame
+from hedgerow.inputs import BAND, OWN, plain_name
+from hedgerow.tables.frames import Frame, by_plain_name
 
 
 class Compound(NamedTuple):
@@ -29,6 +29,19 @@ class Columns:
         """Whose each column is."""
         compound = self.compound
         return [compound[name].expert if name in compound else name for name in self.names]
+
+    def spelled_as(self, known: Collection[str]) -> "Columns":
+        """The same, with an expert that differs from a known one only by case taken for it."""
+        present = set(self.experts)
+        absent = by_plain_name([name for name in known if name not in present])
+        strangers = by_plain_name([name for name in present if name not in known])
+        meant = {name: old for plain, name in strangers.items() if (old := absent.get(plain))}
+        compound = self.compound | {
+            name: self.compound.get(name, Compound(expert))._replace(expert=meant[expert])
+            for name, expert in zip(self.names, self.experts, strict=True)
+            if expert in meant
+        }
+        return Columns(self.names, compound)
 
     def without(self, names: Collection[str]) -> "Columns":
         return Columns(
@@ -57,7 +70,7 @@ def _parse(name: str, classes: bool) -> Compound | None:
     level = float(band[3])
     if not 0 < level < 100:
         raise HedgerowError(f"Column {name!r}: an interval's level must lie between 0 and 100.")
-    return Compound(band[1], (100 + (level if band[2] == "hi" else -level)) / 200)
+    return Compound(band[1], (100 + (level if band[2].lower() == "hi" else -level)) / 200)
 
 
 def named_columns(
@@ -67,9 +80,13 @@ def named_columns(
     by_expert: dict[str, list[str]] = {}
     for name, expert in zip(free.names, free.experts, strict=True):
         by_expert.setdefault(expert, []).append(name)
-    chosen, compound = [], free.compound.copy()
-    for expert in experts:
-        found = expert if expert in by_expert else frame.find(expert)
+    chosen, compound, spellings = [], free.compound.copy(), by_plain_name(list(by_expert))
+    wanted = [
+        name if name in by_expert else spellings.get(plain_name(name)) or frame.find(name)
+        for name in experts
+    ]
+    whole = by_expert.keys() & wanted
+    for expert, found in zip(experts, wanted, strict=True):
         if found is None and expert in known:
             continue
         if found is None:
@@ -80,7 +97,10 @@ def named_columns(
             )
         if OWN.match(found):
             raise HedgerowError(f"The column {found!r} is hedgerow's own output, not an expert.")
-        if found not in by_expert and compound[found].quantile:
-            del compound[found]  # an interval's end that is named by itself is an expert
         chosen += by_expert.get(found, [found])
+        # An interval's end that is named without its expert's forecast is an expert itself.
+        is_end = found not in by_expert and found in compound and compound[found].quantile
+        if is_end and (compound[found].expert not in whole or found in known):
+            del compound[found]
+    chosen = list(dict.fromkeys(chosen))
     return Columns(chosen, {name: compound[name] for name in chosen if name in compound})

@@ -1,6 +1,5 @@
 """Run a job on a table, whatever its layout: wide, long, or a forecast hub's."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import as_degrees, check_size, expert_names
+from hedgerow.inputs import as_degrees, check_size, expert_names, is_path
 from hedgerow.job.advance import advance
 from hedgerow.job.batch import Batch
 from hedgerow.job.job import Job
 from hedgerow.job.matching import DuplicateRows
 from hedgerow.job.passage import Passage
+from hedgerow.tables.awake import in_order_of
 from hedgerow.tables.clock_changes import unfold_repeated_hour
 from hedgerow.tables.columns import parse_columns
 from hedgerow.tables.frames import Frame
@@ -34,7 +34,7 @@ def combine_table(
     table: Any, request: Request, options: Mapping[str, Any]
 ) -> tuple[Passage, Frame, Callable[[Any], Any] | None]:
     """The run, the table of the rows that were combined, and what makes the output table."""
-    if isinstance(table, str | os.PathLike):
+    if is_path(table):
         table = Path(table) if Path(table).is_dir() else as_polars(table, _keys(request))
     elif isinstance(table, pl.LazyFrame):
         table = table.collect()
@@ -43,7 +43,7 @@ def combine_table(
         job, batch, frame, render = read_hub_batch(table, request)
     else:
         job, batch, frame = _read_plain(frame, request)
-    batch.degrees = as_degrees(request.awake, batch.source)
+    batch.degrees = as_degrees(in_order_of(job.experts, request.awake, frame), batch.source)
     return _advance_past_clock_changes(job, batch, options), frame, render
 
 

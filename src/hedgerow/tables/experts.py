@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import polars as pl
 
-from hedgerow.inputs import OWN
-from hedgerow.tables.frames import TEXT, Frame, numbers_of, text_of, without_nan
+from hedgerow.inputs import OWN, plain_name
+from hedgerow.tables.frames import TEXT, Frame, is_opaque, numbers_of, text_of, without_nan
 
 _COUNTERS = {"", "#", "no", "no.", "nr", "nr.", "id", "idx", "index", "horizon", "step", "fold"}
 _COUNTERS |= {"year", "quarter", "month", "week", "weekday", "day", "dow", "hour", "minute"}
@@ -30,7 +30,7 @@ def why_not_experts(
 
 def _counts(name: str) -> bool:
     """Whether a name is that of a row number, an id or a part of a date."""
-    plain = name.strip().lower()
+    plain = plain_name(name)
     if plain.endswith("id") and _ID_ENDINGS.match(name.strip()[-3:]):
         return True
     return plain in _COUNTERS or _NUMBERINGS.fullmatch(plain) is not None
@@ -44,11 +44,7 @@ def _why_not(frame: Frame, name: str, outcomes: pl.Series | None, votes: bool) -
         return "the index"
     if outcomes is not None and name == outcomes.name and column.equals(outcomes):
         return "the outcome"
-    if (
-        column.dtype.is_temporal()
-        or column.dtype.is_nested()
-        or column.dtype in (pl.Object, pl.Binary)
-    ):
+    if column.dtype.is_temporal() or is_opaque(column):
         return "not numbers"
     if column.dtype == pl.Boolean and not votes:
         return "true or false"
@@ -69,9 +65,7 @@ def _why_not(frame: Frame, name: str, outcomes: pl.Series | None, votes: bool) -
 
 def _too_large(name: str, column: pl.Series) -> bool:
     """Whether "day" or "week" holds a count such as yesterday's sales, not a part of a date."""
-    limit = {"quarter": 4, "month": 12, "week": 53, "day": 366, "hour": 24}.get(
-        name.strip().lower()
-    )
+    limit = {"quarter": 4, "month": 12, "week": 53, "day": 366, "hour": 24}.get(plain_name(name))
     return bool(limit and column.dtype.is_numeric() and (column > limit).any())
 
 

@@ -8,6 +8,7 @@ from typing import Self
 import polars as pl
 
 from hedgerow.errors import HedgerowError
+from hedgerow.inputs import plain_name
 from hedgerow.tables.frames import TEXT
 
 # These mean "nothing" in any column but a key; the rest only among numbers.
@@ -62,7 +63,7 @@ class Conventions:
         if decimal not in (None, *_NUMBER):
             raise HedgerowError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
         markers = frozenset(marker.strip() for marker in missing)
-        return cls(markers, _KEYS | {name.strip().lower() for name in text}, decimal)
+        return cls(markers, _KEYS | set(map(plain_name, text)), decimal)
 
     def for_separator(self, separator: str) -> Self:
         return replace(self, unsettled={",": "", ";": ".,"}.get(separator, ","))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hedgerow._engine.source import Source
 from hedgerow._engine.workers import at_once, shares
 from hedgerow.errors import HedgerowError, unknown
-from hedgerow.inputs import as_array
+from hedgerow.inputs import as_array, plain_name
 from hedgerow.tables.libraries import Arrays, as_table, from_pandas
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
@@ -78,39 +78,39 @@ class Frame:
 
     @cached_property
     def _by_plain_name(self) -> dict[str, str | None]:
-        plain = list(map(str.lower, map(str.strip, self.names)))
-        found: dict[str, str | None] = dict(zip(plain, self.names, strict=True))
-        if len(found) < len(plain):
-            found |= {name: None for name, count in Counter(plain).items() if count > 1}
-        return found
+        return by_plain_name(self.names)
 
     def find(self, name: str) -> str | None:
         """The column of that name, or else the only one that differs by case or stray spaces."""
         if name in self._labels or name in self.index:
             return name
-        return self._by_plain_name.get(name.strip().lower())
+        return self._by_plain_name.get(plain_name(name))
 
     def require(self, name: str, role: str) -> str:
         if (found := self.find(name)) is None:
             raise unknown(f"{role} column", name, self.names)
         return found
 
+    def check_aligned(self, other: Any, name: str) -> None:
+        """Refuse pandas data that is to be taken row by row, but lists the same rows otherwise."""
+        if hasattr(other, "iloc") and hasattr(self.table.native, "iloc"):
+            ours, theirs = self.table.native.index, other.index
+            if (
+                not theirs.equals(ours)
+                and theirs.nlevels == ours.nlevels
+                and theirs.isin(ours).all()
+            ):
+                raise HedgerowError(
+                    f"{name} has the table's index in another order. Align it with "
+                    f"{name}.loc[table.index], or pass {name}.to_numpy() to take it as it lies."
+                )
+
     def beside(self, outcomes: Any) -> pl.Series | None:
         """Outcomes that came apart from the table, as a column of it, if they have that shape."""
         cells = as_array(outcomes, "the outcomes")
         if cells.shape not in ((len(self),), (len(self), 1)):
             return None
-        if hasattr(outcomes, "iloc") and hasattr(self.table.native, "iloc"):
-            index, other = self.table.native.index, outcomes.index
-            if (
-                not other.equals(index)
-                and other.nlevels == index.nlevels
-                and other.isin(index).all()
-            ):
-                raise HedgerowError(
-                    "The outcomes have the table's index in another order. Align them with "
-                    "y.loc[table.index], or pass y.to_numpy() to take them as they lie."
-                )
+        self.check_aligned(outcomes, "y")
         if isinstance(outcomes, pl.Series):
             return outcomes
         if cells.ndim == 1 and hasattr(outcomes, "iloc"):
@@ -122,6 +122,15 @@ class Frame:
         if keep is not None:
             keep = [self._labels[name] for name in keep if name in self._labels]
         return self.table.extended(columns, keep)
+
+
+def by_plain_name(names: Sequence[str]) -> dict[str, str | None]:
+    """Names by their plain spelling; None where several share it."""
+    plain = list(map(plain_name, names))
+    found: dict[str, str | None] = dict(zip(plain, names, strict=True))
+    if len(found) < len(plain):
+        found |= {name: None for name, count in Counter(plain).items() if count > 1}
+    return found
 
 
 def numbers_of(column: pl.Series) -> NDArray[Any]:
@@ -141,6 +150,12 @@ def numbers_of(column: pl.Series) -> NDArray[Any]:
     return numbers.to_numpy()
 
 
+def is_opaque(column: pl.Series) -> bool:
+    """Whether a column's cells are neither numbers, text nor times."""
+    dtype = column.dtype
+    return dtype.is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.BaseExtension)
+
+
 def without_nan(column: pl.Series) -> pl.Series:
     """A column of any type, with null as its only kind of empty cell."""
     return column.fill_nan(None) if column.dtype.is_float() else column
@@ -155,7 +170,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def text_of(column: pl.Series) -> pl.Series:
     """A column as text without stray spaces; an empty cell is null."""
-    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+    if is_opaque(column) or column.dtype == pl.Duration:
         raise HedgerowError(f"Column {column.name!r} holds {column.dtype}, not numbers or text.")
     return column.cast(pl.String).str.strip_chars().replace("", None)
 

@@ -11,7 +11,7 @@ from hedgerow._engine.workers import in_pieces
 from hedgerow.errors import HedgerowError
 from hedgerow.job.batch import SEPARATOR
 from hedgerow.job.codes import groups, look_up
-from hedgerow.tables.frames import Frame, as_text, without_nan
+from hedgerow.tables.frames import Frame, as_text, is_opaque, without_nan
 
 # Python hashes a few rows faster than polars starts a query, and polars sorts many keys faster.
 _FEW, _MANY = 1000, 50_000
@@ -60,7 +60,7 @@ def _groups(column: pl.Series) -> tuple[Codes, Codes]:
     if column.has_nulls():
         row = column.is_null().arg_true()[0]
         raise HedgerowError(f"Row {row + 1}, column {column.name!r}: the key is empty.")
-    if column.dtype.is_nested() or column.dtype == pl.Object:
+    if is_opaque(column) and column.dtype != pl.Binary:
         raise HedgerowError(f"Column {column.name!r} holds {column.dtype}, which cannot be a key.")
     if column.dtype == pl.Int64:
         return groups(column.to_numpy())

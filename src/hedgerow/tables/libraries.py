@@ -149,8 +149,12 @@ def from_pandas(name: str, cells: Any) -> pl.Series:
     """A pandas series as a polars one."""
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiub":
         return pl.Series(name, cells.to_numpy())
-    if cells.dtype.name.startswith("period"):
-        cells = cells.dt.to_timestamp()
+    # polars has no periods or intervals, not even as categories.
+    kind = getattr(cells.dtype, "categories", cells).dtype
+    if kind.name.startswith("period"):
+        cells = cells.astype(kind).dt.to_timestamp()
+    elif kind.name.startswith("interval"):
+        cells = cells.map(str, na_action="ignore")
     try:
         return pl.Series(name, pl.from_pandas(cells))
     except (ImportError, TypeError, ValueError):

@@ -9,11 +9,12 @@ import numpy as np
 from hedgerow._arrays import Ticks
 from hedgerow._engine.source import Source
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import check_size, expert_names
+from hedgerow.inputs import check_size, expert_names, is_path
 from hedgerow.job.settings import read_settings
 from hedgerow.tables.experts import NOT_NAMED, why_not_experts
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.roles import columns_in, find_roles
+from hedgerow.tables.settling import as_polars
 from hedgerow.tables.times import Times, read_times, refuse_gaps
 
 
@@ -32,7 +33,7 @@ class LossTable:
 def read_losses(
     table: Any, experts: Sequence[Any] | None, time: Any, time_format: str | None
 ) -> LossTable:
-    frame = Frame(table)
+    frame = Frame(as_polars(table) if is_path(table) else table)
     check_size(len(frame), 1)
     named = None if experts is None else [frame.require(n, "expert") for n in expert_names(experts)]
     roles = find_roles(frame, read_settings({"time": time}), None, named or ())

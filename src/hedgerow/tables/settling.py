@@ -1,6 +1,5 @@
 """A table as a batch, with its outcomes taken from a second table if there is one."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import polars as pl
 
 from hedgerow._arrays import Floats, Ticks
 from hedgerow.errors import HedgerowError
+from hedgerow.inputs import is_path
 from hedgerow.job.batch import SEPARATOR, Batch
 from hedgerow.job.job import Job
 from hedgerow.job.opening import code_outcomes
@@ -24,7 +24,7 @@ from hedgerow.tables.truth import Truth
 
 def as_polars(table: Any, text: Sequence[str] = ()) -> pl.DataFrame:
     """Any dataframe, or the file at a path, whose columns `text` are then kept as spelled."""
-    if isinstance(table, str | os.PathLike):
+    if is_path(table):
         from hedgerow.tables.files import read_table
 
         return read_table(table, text=text)

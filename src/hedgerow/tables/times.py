@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hedgerow._arrays import Ticks
 from hedgerow.errors import HedgerowError, listing
+from hedgerow.inputs import plain_name
 from hedgerow.tables.frames import TEXT, as_text
 from hedgerow.tables.time_text import (
     CLOCK,
@@ -236,7 +237,7 @@ def _from_parts(parts: list[pl.Series]) -> Times:
     """Whole numbers, largest unit first. Columns named for calendar units make real dates."""
     for part in parts[1:]:
         _check_range(part, _PART_LIMIT - 1, "cannot be part of a time")
-    named = {part.name.strip().lower(): part for part in parts}
+    named = {plain_name(part.name): part for part in parts}
     if "year" not in named or not named.keys() <= set(_CALENDAR_PARTS):
         if len(parts) > 4:
             raise HedgerowError(

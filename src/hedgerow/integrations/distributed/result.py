@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from hedgerow._atomic import PathLike
 from hedgerow.errors import HedgerowError, StateError, listing
+from hedgerow.inputs import is_path
 from hedgerow.integrations.distributed import partition
 from hedgerow.integrations.distributed.partition import Output
 from hedgerow.integrations.distributed.plan import Plan, make_plan
@@ -124,8 +125,7 @@ def combine_lazily(
 def _resumed(engine: Engine, resume: Any, table: Any, loss: Any) -> tuple[Job, Any]:
     if isinstance(resume, LazyResult) and engine.owns(resume.source):
         return resume.plan.job.copy(), resume.state
-    is_path = isinstance(resume, str | os.PathLike)
-    state = engine.read(os.fspath(resume), table) if is_path else resume
+    state = engine.read(os.fspath(resume), table) if is_path(resume) else resume
     if not engine.owns(state) or not set(BLOBS) <= set(state.columns):
         raise StateError(
             f"On {engine.name}, resume takes an earlier {engine.name} result, its `state` table, "
