@@ -77,8 +77,9 @@ class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
 def _translate(function: Any, arguments: tuple[Any, ...]) -> Any:
     flags, target = compiler.Flags(), cpu_target.target_context
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.nrt, flags.error_model, flags.forceinline = True, "numpy", True
-    pipeline = _Lean if function.__module__.startswith("hedgerow.") else compiler.Compiler
+    is_ours = function.__module__.startswith("hedgerow.")  # and so allocates nothing
+    flags.nrt, flags.error_model, flags.forceinline = not is_ours, "numpy", True
+    pipeline = _Lean if is_ours else compiler.Compiler
     library, typing = (
         _Unfinished(target.codegen(), function.__qualname__),
         cpu_target.typing_context,
