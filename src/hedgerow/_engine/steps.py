@@ -34,7 +34,7 @@ class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Lean(compiler.Compiler):  # type: ignore[misc]
-    """Skips the passes for array expressions, closures and the like, which our own steps lack."""
+    """Skips the passes for arrays, closures and memory to free, which our own steps lack."""
 
     SKIPPED = (
         "rewrite",
@@ -44,6 +44,8 @@ class _Lean(compiler.Compiler):  # type: ignore[misc]
         "dead_branch",
         "make_function",
         "annotate",
+        "legalization",
+        "validation",
     )
 
     def define_pipelines(self) -> list[Any]:
