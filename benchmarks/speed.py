@@ -1,6 +1,6 @@
 """Time every feature through every interface, beside the yardstick and a rival, in one run.
 
-Usage: python benchmarks/speed.py [GROUP ...]      (default: all; about ten minutes)
+Usage: python benchmarks/speed.py [GROUP ...]      (default: all; about seven minutes)
 
 The yardstick is `np.exp` on a float64 array with as many cells as the case has forecasts. `ratio`
 is hedgerow's cost over its rival's, and `gap` is that ratio over its limit: above 1, it is a miss.
