@@ -147,7 +147,15 @@ def test_an_interval_s_ends_are_no_experts_in_any_case_or_when_listed():
     for result in (shouted, listed):
         assert list(result.columns) == ["hedgerow", "hedgerow-lo-80", "hedgerow-hi-80"]
         assert_array_equal(list(result.columns.values()), list(expected.columns.values()))
-    assert hr.combine(table, experts=["m0-lo-80", "m1"]).experts == ["m0-lo-80", "m1"]
+
+
+@pytest.mark.parametrize("experts", [None, ["m0-lo-80", "m1"]])
+def test_an_end_that_is_named_alone_is_an_expert_and_stays_one(experts):
+    table, chosen = with_ends(forecasts(20, 2)[0]), ["m0-lo-80", "m1"]
+    result = hr.combine(table[10:], resume=hr.combine(table[:10], experts=chosen), experts=experts)
+    assert result.experts == chosen
+    plain = hr.combine(table[chosen].to_numpy(), table["y"])
+    assert_array_equal(result.forecast, plain.forecast[10:])
 
 
 @pytest.mark.parametrize("experts", [None, ["m0", "m1"], ["M0", "M1"]])

@@ -113,7 +113,7 @@ def _choose(
     known, ignored = (set(saved.experts), set(saved.ignored)) if saved else (set(), set())
     columns = parse_columns(free, classes)
     if saved:
-        columns = columns.spelled_as(known | ignored)
+        columns = columns.spelled_as(known, ignored)
     if named is not None:
         columns = named_columns(frame, columns, named, known)
         used = set(columns.names)

@@ -30,17 +30,16 @@ class Columns:
         compound = self.compound
         return [compound[name].expert if name in compound else name for name in self.names]
 
-    def spelled_as(self, known: Collection[str]) -> "Columns":
-        """The same, with an expert that differs from a known one only by case taken for it."""
-        present = set(self.experts)
-        absent = by_plain_name([name for name in known if name not in present])
-        strangers = by_plain_name([name for name in present if name not in known])
+    def spelled_as(self, known: set[str], ignored: set[str]) -> "Columns":
+        """The same, with each name that is a known expert's, in any case, taken for that expert."""
+        compound = {name: parts for name, parts in self.compound.items() if name not in known}
+        experts = Columns(self.names, compound).experts
+        present, met = set(experts), known | ignored
+        absent, strangers = by_plain_name([*met - present]), by_plain_name([*present - met])
         meant = {name: old for plain, name in strangers.items() if (old := absent.get(plain))}
-        compound = self.compound | {
-            name: self.compound.get(name, Compound(expert))._replace(expert=meant[expert])
-            for name, expert in zip(self.names, self.experts, strict=True)
-            if expert in meant
-        }
+        for name, expert in zip(self.names, experts, strict=True):
+            if expert in meant:
+                compound[name] = compound.get(name, Compound(expert))._replace(expert=meant[expert])
         return Columns(self.names, compound)
 
     def without(self, names: Collection[str]) -> "Columns":
@@ -95,12 +94,12 @@ def named_columns(
             raise HedgerowError(
                 f"The column {found!r} has another role, so it cannot be an expert."
             )
-        if OWN.match(found):
+        if OWN.match(found) and found not in known:
             raise HedgerowError(f"The column {found!r} is hedgerow's own output, not an expert.")
         chosen += by_expert.get(found, [found])
         # An interval's end that is named without its expert's forecast is an expert itself.
         is_end = found not in by_expert and found in compound and compound[found].quantile
-        if is_end and (compound[found].expert not in whole or found in known):
+        if is_end and compound[found].expert not in whole:
             del compound[found]
     chosen = list(dict.fromkeys(chosen))
     return Columns(chosen, {name: compound[name] for name in chosen if name in compound})
