@@ -97,14 +97,14 @@ class Bank:
         It is valid while that memory is kept, and until the bank next grows.
         """
         layout = self.layout
-        room = np.zeros(_HEAD + layout.sizes["scratch"] + 7)
-        skipped = -(start := address_of(room)) % 64
-        start += skipped
+        room = aligned((_HEAD + layout.sizes["scratch"],))
+        room.fill(0)
+        start = address_of(room)
         words = [layout.plan_address, start + _PACKING.size, start + 8 * _HEAD]
         for scope, memory in self.memory.items():
             words += (address_of(memory), 8 * size) if (size := layout.sizes[scope]) else (0, 0)
         words += self.positions, address_of(self.pool_of), *(_NO_ARRAYS | addresses).values()
-        _PACKING.pack_into(room.data, skipped, *words)
+        _PACKING.pack_into(room.data, 0, *words)
         return start, room
 
     def run(self, schedule: Schedule, **arrays: NDArray[Any] | Source | None) -> None:

@@ -104,10 +104,7 @@ def _foresee_memory(call: Call, event: int) -> None:
     series = int32s(call.series_of_row)[row]
     position = int32s(call.position_of_row)[row] if call.position_of_row else 0
     for start, size in (
-        (
-            call.tickets + ticket * call.ticket_size,
-            call.ticket_size,
-        ),
+        (call.tickets + ticket * call.ticket_size, call.ticket_size),
         (call.series + series * call.series_size, call.series_size),
         (call.cells + (series * call.position_count + position) * call.cell_size, call.cell_size),
     ):

@@ -4,7 +4,6 @@ import numpy as np
 
 from hedgerow._arrays import Codes, Flags, has_nan
 from hedgerow._engine.schedule import Schedule
-from hedgerow._engine.source import are_numbers
 from hedgerow._engine.workers import fill
 from hedgerow.job.batch import Batch
 from hedgerow.job.hindsight import choose_issues
@@ -86,7 +85,7 @@ def _fill_in(run: Passage, matching: Matching, issued: Flags) -> None:
         output[matching.repeats[~earlier]] = output[matching.originals[~earlier]]
         if name in ledger:
             output[matching.repeats[earlier]] = ledger[name][matching.originals[earlier] - count]
-    if not are_numbers(run.regret).all():
+    if has_nan(run.regret):
         series = run.rows["series"][order]
         starts = np.searchsorted(series, np.arange(len(run.job.series)))[series]
         run.regret[order] = carried_forward(run.regret[order], starts)

@@ -54,7 +54,7 @@ def _number(values: Ticks, table: Codes, codes: Codes, distinct: Ticks, firsts: 
 def groups(values: Ticks) -> tuple[Codes, Codes]:
     """A row for each distinct value, in order of value, and each row's place among those."""
     if len(values) < _SMALL:
-        return _sorted_groups(values)
+        return sorted_groups(values)
     values, codes = np.ascontiguousarray(values, np.int64), np.empty(len(values), np.int32)
 
     def number(share: slice) -> Codes:
@@ -69,15 +69,16 @@ def groups(values: Ticks) -> tuple[Codes, Codes]:
     parts = shares(len(values))
     found = at_once(number, parts)
     firsts = np.concatenate(found)
-    examples, places = _sorted_groups(values[firsts])
+    examples, places = sorted_groups(values[firsts])
     renumbering = np.split(places, np.cumsum([len(each) for each in found]))
     at_once(lambda n: _look_up(renumbering[n], codes[parts[n]], codes[parts[n]]), range(len(parts)))
     return firsts[examples], codes
 
 
-def _sorted_groups(values: NDArray[Any]) -> tuple[Codes, Codes]:
-    order, places = values.argsort().astype(np.int32), np.empty(len(values), np.int32)
-    starts = run_starts(values[order])
+def sorted_groups(values: NDArray[Any], order: Any = None) -> tuple[Codes, Codes]:
+    """`groups` by sorting, for values of any kind. Each one's row is its first in `order`."""
+    order = np.asarray(values.argsort() if order is None else order, np.int32)
+    starts, places = run_starts(values[order]), np.empty_like(order)
     places[order] = starts.cumsum() - 1
     return order[starts], places
 
@@ -132,11 +133,8 @@ def sort_by(order: Codes, *keys: Codes) -> Codes:
 def _sorted_by(order: Codes, key: Codes, size: int) -> Codes:
     # Each thread counts its own share, so it must have more rows than there are keys.
     parts = shares(len(order), size)
-    keys, out, counts = (
-        np.empty_like(order),
-        np.empty_like(order),
-        np.zeros((len(parts), size), "i4"),
-    )
+    keys, out = np.empty_like(order), np.empty_like(order)
+    counts = np.zeros((len(parts), size), np.int32)
     at_once(lambda n: _count(order[parts[n]], key, keys[parts[n]], counts[n]), range(len(parts)))
     totals = counts.sum(axis=0, dtype=np.int32)
     starts = counts.cumsum(axis=0, dtype=np.int32) - counts + (totals.cumsum(dtype="i4") - totals)

@@ -14,7 +14,7 @@ from hedgerow._engine.layout import Layout
 from hedgerow.errors import StateError
 from hedgerow.inputs import as_prior
 from hedgerow.intervals import interval_layout
-from hedgerow.job.codes import look_up, run_starts
+from hedgerow.job.codes import look_up, run_starts, sorted_groups
 from hedgerow.job.settings import Settings, band_quantiles
 from hedgerow.learners import Standing, moved, task_layout, with_newcomers
 from hedgerow.losses import as_loss
@@ -163,10 +163,8 @@ class Job:
         pools = [*map(self.pools.__getitem__, self.pool_of.tolist()), *pools]
         # Text sorts several times as fast as tuples do.
         keys = names if len(set(pools)) == 1 else list(map("{}\0{}".format, pools, names))
-        order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int32)
-        starts, places = run_starts(np.array(keys, object)[order]), np.empty_like(order)
-        places[order] = starts.cumsum() - 1
-        firsts = order[starts]
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        firsts, places = sorted_groups(np.array(keys, object), order)
         if len(firsts) > known or (firsts != np.arange(known)).any():
             series, owners = (np.array(each, object)[firsts] for each in (names, pools))
             heads = run_starts(owners)

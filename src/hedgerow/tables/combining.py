@@ -89,11 +89,8 @@ def _widened(
     kept = [name for name in (*keys, target, known) if name]
     narrow = pl.DataFrame([frame[name] for name in dict.fromkeys([*kept, model, value])])
     rows, forecasts = widen(narrow, model, value, keys, target)
-    wide = Frame(
-        Frame(frame.table.rows(rows.astype(np.int64))).extended(
-            forecasts, list(dict.fromkeys(kept))
-        )
-    )
+    tasks = Frame(frame.table.rows(rows.astype(np.int64)))
+    wide = Frame(tasks.extended(forecasts, list(dict.fromkeys(kept))))
     models = list(dict.fromkeys(parse_columns(list(forecasts), classes=True).experts))
     return wide, replace(request, experts=request.among(models))
 

@@ -38,7 +38,7 @@ class Frame:
         self._length = len(self.table.native)
         self._read: dict[str, pl.Series] = {}
         self._numbers: dict[str, NDArray[Any]] = {}
-        self._matrix: tuple[list[Any], NDArray[Any]] | None = None
+        self._last_source: tuple[Sequence[Sequence[str | None]], Source] | None = None
 
     def __len__(self) -> int:
         return self._length
@@ -64,6 +64,12 @@ class Frame:
 
     def source(self, columns: Sequence[Sequence[str | None]]) -> Source:
         """Columns of numbers, named by component and expert; None for one that is absent."""
+        # Looking for copies of the outcome mostly asks for the very columns that are then combined.
+        if self._last_source is None or self._last_source[0] != columns:
+            self._last_source = columns, self._fetch(columns)
+        return self._last_source[1]
+
+    def _fetch(self, columns: Sequence[Sequence[str | None]]) -> Source:
         names: list[Any] = list(chain.from_iterable(columns))
         if len(self) > _SHORT or not self.floats.issuperset(names):
             # A column in several pieces, or with empty cells, is copied, so threads help.
@@ -72,9 +78,8 @@ class Frame:
             at_once(lambda some: list(map(self.numbers, some)), parts)
             read = [[None if n is None else self.numbers(n) for n in row] for row in columns]
             return Source(read, len(self))
-        if self._matrix is None or self._matrix[0] != names:
-            self._matrix = names, self.table.matrix([self._labels[name] for name in names])
-        return Source(self._matrix[1].reshape(len(self), len(columns), -1))
+        matrix = self.table.matrix([self._labels[name] for name in names])
+        return Source(matrix.reshape(len(self), len(columns), -1))
 
     @cached_property
     def _by_plain_name(self) -> dict[str, str | None]:
