@@ -12,11 +12,11 @@ import time
 import numpy as np
 
 import hedgerow as hr
-from hedgerow._engine.bank import Bank
+from hedgerow._engine.memory import Memory
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source
-from hedgerow.learners import Standing, task_layout
 from hedgerow.rules.base import Setup
+from hedgerow.rules.running import Regrets, task_layout
 
 EXPERTS, CHUNK, OFFSET, UNIT = 3, 500_000, 1e6, 2.0**-30
 
@@ -24,13 +24,13 @@ EXPERTS, CHUNK, OFFSET, UNIT = 3, 500_000, 1e6, 2.0**-30
 class Player:
     def __init__(self, rule):
         self.rule, self.setup = rule, Setup(experts=EXPERTS)
-        self.bank = Bank(task_layout(rule, self.setup))
-        self.bank.grow(series=1)
+        self.memory = Memory(task_layout(rule, self.setup))
+        self.memory.grow(series=1)
         self.weights, self.trace = np.empty((CHUNK, EXPERTS)), np.empty((CHUNK, 3))
         self.loss, self.regret = np.empty(CHUNK), np.empty(CHUNK)
 
     def play(self, losses):
-        self.bank.run(
+        self.memory.run(
             Schedule.immediate(CHUNK),
             source=Source(losses[:, None, :]),
             results=self.loss,
@@ -60,7 +60,7 @@ def measure(rule, rounds):
         paid = np.einsum("tk,tk->t", shifted.weights, losses)
         regrets += (paid[:, None] - losses).sum(axis=0, dtype=np.longdouble)
 
-    bound = Standing(shifted.bank, rule, shifted.setup).bound
+    bound = Regrets(shifted.memory, rule, shifted.setup).bound
     print(f"{rule.name}: regret {shifted.regret[-1]:.6f}, bound {bound:.1f}")
     print(f"  largest change in any weight due to the offset: {moved:.1e}")
     print(f"  largest error in a chunk's last weights, against exact totals: {wrong:.1e}")

@@ -10,7 +10,7 @@ import pytest
 from command_line import COMMAND, forecasts, run, summary
 
 import hedgerow as hr
-from hedgerow.catalogue import CATALOGUE
+from hedgerow._job.catalogue import CATALOGUE
 from hedgerow.tables.files import read_table
 
 TABLE = forecasts(40)

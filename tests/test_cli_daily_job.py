@@ -8,7 +8,7 @@ from command_line import COMMAND, forecasts, run, summary
 from polars.testing import assert_frame_equal
 
 import hedgerow as hr
-from hedgerow.job.storage import locked
+from hedgerow._job.storage import locked
 from hedgerow.tables.files import read_table
 
 TABLE = forecasts(40)

@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hedgerow
 from hedgerow._engine import workers
-from hedgerow._engine.lanes import exp, exp_excess, first
-from hedgerow._engine.source import address_of, aligned
-from hedgerow.job.codes import look_up, ranks, sort_by
+from hedgerow._jit.addresses import address_of, aligned
+from hedgerow._jit.lanes import exp, exp_excess, first
+from hedgerow._job.codes import look_up, ranks, sort_by
 
 PROGRAM = "import hedgerow as hr; print(hr.allocate([[0, 1], [1, 0]], 'ogd').loss.sum())"
 NOTICE = "compiling"

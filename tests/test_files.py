@@ -11,8 +11,7 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from hedgerow.errors import HedgerowError, HedgerowWarning
-from hedgerow.tables import files_limits
-from hedgerow.tables.files import read_table, write_table
+from hedgerow.tables.files import limits, read_table, write_table
 
 PLAIN = "time,series,y,a\n2024-01-01,06,1234.5,-2\n2024-01-02,NA,0.25,\n"
 TABLE = pl.DataFrame(
@@ -202,18 +201,18 @@ def test_standard_input_and_pipes(monkeypatch, tmp_path):
 
 def test_input_past_a_limit_is_refused(read, tmp_path, monkeypatch):
     with (tmp_path / "sparse.csv").open("wb") as sparse:
-        sparse.truncate(files_limits.MAX_BYTES + 1)
+        sparse.truncate(limits.MAX_BYTES + 1)
     with pytest.raises(HedgerowError, match="limit of 4,096 MiB"):
         read_table(sparse.name)
     with pytest.raises(HedgerowError, match="200 times"):
         read(gzip.compress(b"1,2\n" * (1 << 18)) * 100)
     with pytest.raises(HedgerowError, match="a line passes"):
-        read("1," * files_limits.MAX_LINE)
+        read("1," * limits.MAX_LINE)
     with pytest.raises(HedgerowError, match="20,001 columns"):
         read(",".join(["a"] * 20_001))
     with pytest.raises(HedgerowError, match="500,000,000 cells"):
         read(",".join(["a"] * 1000) + "\n" * 1_000_000)
-    monkeypatch.setattr(files_limits, "MAX_CELLS", 7)
+    monkeypatch.setattr(limits, "MAX_CELLS", 7)
     TABLE.write_parquet(tmp_path / "table.parquet")
     with pytest.raises(HedgerowError, match="7 cells"):
         read_table(tmp_path / "table.parquet")

@@ -2,9 +2,9 @@
 
 import pytest
 
+from hedgerow._util.ticks import show_time
 from hedgerow.tables.files import read_table
 from hedgerow.tables.times import holds_clock_times, read_times
-from hedgerow.ticks import show_time
 
 # name: rows, outcome, its missing cells, its sum
 OUTCOMES = {

@@ -12,8 +12,8 @@ import pytest
 from engines import assert_same, panel
 
 import hedgerow as hr
+from hedgerow._job.storage import VERSION
 from hedgerow.integrations.distributed import state_table
-from hedgerow.job.storage import VERSION
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rule_forms import FORMS, VOTERS, each, keywords, modes_of
 
 import hedgerow as hr
-from hedgerow.catalogue import as_rule
+from hedgerow._job.catalogue import as_rule
 from hedgerow.rules import RULES
 
 RNG = np.random.default_rng(0)

@@ -8,7 +8,7 @@ import pytest
 from worlds import as_table, panel, seasonal, with_sleepers
 
 import hedgerow as hr
-from hedgerow.catalogue import from_plain, to_plain
+from hedgerow._job.catalogue import from_plain, to_plain
 from hedgerow.stack import InverseLoss, Mean, Member, Regression, RobustMean, Tilt
 
 

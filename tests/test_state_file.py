@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from panels import EXPERTS, make_panel
 
 import hedgerow as hr
-from hedgerow.job.storage import VERSION, locked
+from hedgerow._job.storage import VERSION, locked
 
 SAMPLES = Path(__file__).parent / "states"
 

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hedgerow._util.ticks import show_time
 from hedgerow.errors import HedgerowError
-from hedgerow.tables.clock_changes import unfold_repeated_hour
 from hedgerow.tables.times import (
     holds_clock_times,
     holds_dates,
     read_times,
 )
-from hedgerow.ticks import show_time
+from hedgerow.tables.times.clock_changes import unfold_repeated_hour
 
 
 def read(values, *args, **options):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from panels import EXPERTS, TIMINGS, make_panel
 
 import hedgerow as hr
-from hedgerow.catalogue import CATALOGUE, as_rule
+from hedgerow._job.catalogue import CATALOGUE, as_rule
 
 CASES = [
     (rule, timing)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import hedgerow as hr
-from hedgerow.catalogue import CATALOGUE
+from hedgerow._job.catalogue import CATALOGUE
 from suite import rivals
 from suite.measure import Line, forecasts, peak_bytes, seconds, timed
 

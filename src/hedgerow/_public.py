@@ -1,17 +1,17 @@
 """The names that `hedgerow` offers."""
 
+from hedgerow._api.allocate import Allocation, allocate
+from hedgerow._api.allocator import Allocator
+from hedgerow._api.combine import combine
+from hedgerow._api.combiner import Combiner, load
+from hedgerow._api.compare import Comparison, compare
+from hedgerow._api.result import Result
 from hedgerow._engine.mixer import Round, RuleState
-from hedgerow._engine.records import kept, setting
-from hedgerow._engine.vectors import Vector
-from hedgerow.allocation import Allocation, allocate
-from hedgerow.allocator import Allocator
-from hedgerow.combination import combine
-from hedgerow.combiner import Combiner, load
-from hedgerow.comparison import Comparison, compare
+from hedgerow._jit.records import kept, setting
+from hedgerow._jit.vectors import Vector
 from hedgerow.errors import HedgerowError, StateError
 from hedgerow.losses import Loss
 from hedgerow.oracles.hindsight import Hindsight, Oracle, hindsight
-from hedgerow.result import Result
 from hedgerow.rules.ada_normal_hedge import AdaNormalHedge
 from hedgerow.rules.adahedge import AdaHedge
 from hedgerow.rules.base import Rule

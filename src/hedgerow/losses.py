@@ -9,13 +9,9 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Bank
 from hedgerow._engine.faults import LARGEST
-from hedgerow._engine.lanes import first, spread
-from hedgerow._engine.layout import Part, planned
 from hedgerow._engine.loop import Call, Task
-from hedgerow._engine.records import part, setting
+from hedgerow._engine.memory import Memory
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.scoring import (
     ABSOLUTE,
@@ -27,8 +23,12 @@ from hedgerow._engine.scoring import (
     SQUARE,
     Scoring,
 )
-from hedgerow._engine.vectors import float64s
-from hedgerow._specs import number, split_spec
+from hedgerow._jit.lanes import first, spread
+from hedgerow._jit.layout import Spec, planned
+from hedgerow._jit.records import part, setting
+from hedgerow._jit.vectors import float64s
+from hedgerow._util.arrays import Floats
+from hedgerow._util.checks import number, split_spec
 from hedgerow.errors import HedgerowError, unknown
 
 Function = Callable[[float, float], float]
@@ -86,10 +86,10 @@ class BaseLoss:
             return 0.0, 1.0
         return (1 / LARGEST if self.kind == LOG_WEALTH else -LARGEST), LARGEST
 
-    def part(self, levels: Sequence[float] = (), classes: bool = False, tie: int = 1) -> Part:
+    def part(self, levels: Sequence[float] = (), classes: bool = False, tie: int = 1) -> Spec:
         """The compiled form, for one value a row, quantiles at `levels`, or classes."""
         value, gradient = (_compiled(f).address if f else 0 for f in self.functions or (None, None))
-        return Part(
+        return Spec(
             Scoring,
             kind=self.kind,
             levels=levels or [self.quantile],
@@ -114,8 +114,8 @@ class BaseLoss:
     def _evaluate(self, forecast: ArrayLike, outcome: ArrayLike, slopes: bool) -> Floats:
         forecasts, outcomes = np.broadcast_arrays(forecast, outcome)
         values, outcomes = (np.array(a, np.float64, order="C") for a in (forecasts, outcomes))
-        bank = Bank(_evaluator(self, slopes))
-        bank.run(Schedule.immediate(values.size), results=values, outcomes=outcomes)
+        memory = Memory(_evaluator(self, slopes))
+        memory.run(Schedule.immediate(values.size), results=values, outcomes=outcomes)
         return values
 
 
@@ -173,8 +173,8 @@ class _Evaluating(Task):
 
 
 @planned
-def _evaluator(loss: BaseLoss, slopes: bool) -> Part:
-    return Part(_Evaluating, scoring=loss.part(), slopes=slopes)
+def _evaluator(loss: BaseLoss, slopes: bool) -> Spec:
+    return Spec(_Evaluating, scoring=loss.part(), slopes=slopes)
 
 
 def as_loss(loss: str | BaseLoss) -> BaseLoss:

@@ -10,8 +10,8 @@ import dask.dataframe as dd
 import polars as pl
 
 import hedgerow as hr
-from hedgerow.catalogue import CATALOGUE, as_rule
-from hedgerow.job.storage import VERSION
+from hedgerow._job.catalogue import CATALOGUE, as_rule
+from hedgerow._job.storage import VERSION
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent))

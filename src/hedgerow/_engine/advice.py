@@ -3,11 +3,11 @@
 import math
 
 from hedgerow._engine.faults import BAD_PROBABILITIES, BAD_VALUE
-from hedgerow._engine.lanes import is_number, max_of, maximum, min_of, minimum, sum_of, where
 from hedgerow._engine.loop import Call
-from hedgerow._engine.records import Record, issued, scratch, setting
 from hedgerow._engine.source import read_row
-from hedgerow._engine.vectors import Matrix, Vector, blocks
+from hedgerow._jit.lanes import is_number, max_of, maximum, min_of, minimum, sum_of, where
+from hedgerow._jit.records import Record, issued, scratch, setting
+from hedgerow._jit.vectors import Matrix, Vector, blocks
 
 # Class probabilities may be off by this much in total, as rounded ones are, and are rescaled.
 SUM_TOLERANCE = 0.05

@@ -5,10 +5,10 @@ import math
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.loop import Call, Task
 from hedgerow._engine.mixer import Mixer, restrict
-from hedgerow._engine.records import issued, part, setting
 from hedgerow._engine.source import write_row
 from hedgerow._engine.tally import Tally
-from hedgerow._engine.vectors import Vector, blocks, float64s
+from hedgerow._jit.records import issued, part, setting
+from hedgerow._jit.vectors import Vector, blocks, float64s
 
 
 class Allocating(Task):

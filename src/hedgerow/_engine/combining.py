@@ -8,12 +8,12 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.faults import BAD_LOSS, BAD_OUTCOME
 from hedgerow._engine.loop import Call, Task
 from hedgerow._engine.mixer import TIE, Mixer
-from hedgerow._engine.records import Record, issued, kept, part, scratch, setting
 from hedgerow._engine.scoring import Scoring
 from hedgerow._engine.source import write_row
-from hedgerow._engine.steps import step
 from hedgerow._engine.tally import Tally
-from hedgerow._engine.vectors import Vector, blocks, float64s
+from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
+from hedgerow._jit.steps import step
+from hedgerow._jit.vectors import Vector, blocks, float64s
 
 
 class Learner(Record):

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 
-from hedgerow._engine.compiler import compile_kernel
-from hedgerow._engine.lanes import WORD, primitive
-from hedgerow._engine.layout import Layout
-from hedgerow._engine.records import SCOPES, Record, binder
 from hedgerow._engine.source import foresee_row
-from hedgerow._engine.steps import step
-from hedgerow._engine.vectors import float64s, int32s, int64s, prefetch
+from hedgerow._jit.compiler import compile_kernel
+from hedgerow._jit.lanes import WORD, primitive
+from hedgerow._jit.layout import Layout
+from hedgerow._jit.records import SCOPES, Record, binder
+from hedgerow._jit.steps import step
+from hedgerow._jit.vectors import float64s, int32s, int64s, prefetch
 
 ISSUE, SETTLE = 1, 2
 BOTH = ISSUE | SETTLE

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._arrays import Codes, Ticks
-from hedgerow._engine.compiler import kernel
 from hedgerow._engine.loop import BOTH, ISSUE, SETTLE, TICKET
+from hedgerow._jit.compiler import kernel
+from hedgerow._util.arrays import Codes, Ticks
 
 # The rows of a shorter run stay in the processor's caches in any order.
 _LONG = 50_000

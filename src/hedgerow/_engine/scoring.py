@@ -2,9 +2,9 @@
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.faults import LARGEST
-from hedgerow._engine.lanes import Lanes, apply, first, is_number, log, maximum, spread, where
-from hedgerow._engine.records import Record, setting
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.lanes import Lanes, apply, first, is_number, log, maximum, spread, where
+from hedgerow._jit.records import Record, setting
+from hedgerow._jit.vectors import Vector, blocks
 
 SQUARE, ABSOLUTE, PERCENTAGE, PINBALL, LOG, LOG_WEALTH, CUSTOM = range(7)
 # A forecast this close to its outcome, relative to the experts' size, is on the loss's kink.

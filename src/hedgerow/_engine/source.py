@@ -1,6 +1,5 @@
 """Read rows where they lie: any order of axes, one column at a time, any common number type."""
 
-import ctypes
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -9,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._arrays import Flags, Floats
-from hedgerow._engine.lanes import WIDTH
-from hedgerow._engine.steps import step
-from hedgerow._engine.vectors import (
+from hedgerow._engine.workers import in_pieces, mapped
+from hedgerow._jit.addresses import address_of
+from hedgerow._jit.lanes import WIDTH
+from hedgerow._jit.steps import step
+from hedgerow._jit.vectors import (
     Vector,
     blocks,
     float32s,
@@ -24,7 +24,7 @@ from hedgerow._engine.vectors import (
     tail,
     view,
 )
-from hedgerow._engine.workers import in_pieces, mapped
+from hedgerow._util.arrays import Flags, Floats
 
 # The first two are float64 with no expert absent, side by side or not.
 _PACKED, _COLUMNS, _FLOAT64, _FLOAT32, _INT64, _INT32 = range(6)
@@ -35,20 +35,6 @@ _TYPES = {
     np.dtype(np.int32): _INT32,
 }
 Column = NDArray[Any] | None
-_word_at, _HEADER = ctypes.c_ssize_t.from_address, object.__basicsize__
-
-
-def address_of(array: NDArray[Any] | None) -> int:
-    """Where an array's data starts; whoever uses the address must keep the array alive."""
-    # NumPy's ABI puts the pointer right after the object's header. `ctypes.data` takes ten times
-    # as long, which is a third of a small run.
-    return 0 if array is None else _word_at(id(array) + _HEADER).value
-
-
-def aligned(shape: tuple[int, ...]) -> Floats:
-    """An uninitialised array that starts on a cache line: a block astride two is twice as slow."""
-    room = np.empty(math.prod(shape) + 7)
-    return np.ndarray(shape, buffer=room, offset=-address_of(room) % 64)
 
 
 def are_numbers(values: NDArray[Any]) -> Flags:

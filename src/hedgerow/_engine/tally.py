@@ -2,9 +2,9 @@
 
 import math
 
-from hedgerow._engine.lanes import max_of, maximum, where
-from hedgerow._engine.records import Record, kept, setting
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.lanes import max_of, maximum, where
+from hedgerow._jit.records import Record, kept, setting
+from hedgerow._jit.vectors import Vector, blocks
 
 
 class Tally(Record):

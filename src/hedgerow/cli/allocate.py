@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from hedgerow.allocation import allocate
+from hedgerow._api.allocate import allocate
 from hedgerow.cli.files import check_paths, read_input, write_tables
 from hedgerow.cli.flags import library_options
 from hedgerow.cli.terminal import show, stage, summary_of

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import polars as pl
 
+from hedgerow._api.combine import combine
+from hedgerow._api.combiner import load
+from hedgerow._api.result import Result
+from hedgerow._job.storage import locked
+from hedgerow._util.names import OFFSET
 from hedgerow.cli.earlier import with_earlier_tasks, with_earlier_values
 from hedgerow.cli.files import check_paths, read_forecasts, write_tables
 from hedgerow.cli.flags import library_options
 from hedgerow.cli.terminal import show, stage, summary_of
-from hedgerow.combination import combine
-from hedgerow.combiner import load
 from hedgerow.errors import HedgerowError
-from hedgerow.job.storage import locked
-from hedgerow.naming import OFFSET
-from hedgerow.result import Result
 
 
 def run(flags: Namespace) -> None:

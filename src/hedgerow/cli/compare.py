@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
+from hedgerow._api.compare import compare
 from hedgerow.cli.files import check_paths, read_forecasts, read_input, write_tables
 from hedgerow.cli.flags import library_options
 from hedgerow.cli.terminal import show, stage, summary_of
-from hedgerow.comparison import compare
 from hedgerow.errors import HedgerowError
 
 _NOT_FOR_LOSSES = (

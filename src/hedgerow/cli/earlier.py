@@ -5,11 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
+from hedgerow._api.result import Result
 from hedgerow.errors import HedgerowError
-from hedgerow.result import Result
 from hedgerow.tables.files import read_table
 from hedgerow.tables.frames import Frame
-from hedgerow.tables.hub import OUTPUT_ID, task_ids
+from hedgerow.tables.hubs.tasks import OUTPUT_ID, task_ids
 from hedgerow.tables.times import read_times
 from hedgerow.tables.truth import respell
 

@@ -8,7 +8,7 @@ import textwrap
 from argparse import Namespace
 from typing import Any
 
-from hedgerow.catalogue import CATALOGUE, as_rule
+from hedgerow._job.catalogue import CATALOGUE, as_rule
 
 
 def run(flags: Namespace) -> None:

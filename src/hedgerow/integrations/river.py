@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.catalogue import RuleLike
-from hedgerow.combiner import Combiner
+from hedgerow._api.combiner import Combiner
+from hedgerow._job.catalogue import RuleLike
+from hedgerow._job.inputs import is_empty
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import is_empty
 from hedgerow.integrations._extras import extra
 from hedgerow.losses import BaseLoss
 

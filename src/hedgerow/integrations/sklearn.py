@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from hedgerow._arrays import Floats
-from hedgerow.catalogue import RuleLike
-from hedgerow.combination import combine
+from hedgerow._api.combine import combine
+from hedgerow._job.catalogue import RuleLike
+from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.integrations._extras import extra
 from hedgerow.losses import BaseLoss

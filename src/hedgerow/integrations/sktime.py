@@ -5,11 +5,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from hedgerow._arrays import Floats
-from hedgerow.catalogue import RuleLike
-from hedgerow.combiner import Combiner
+from hedgerow._api.combiner import Combiner
+from hedgerow._job.catalogue import RuleLike
+from hedgerow._job.inputs import as_numbers
+from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import as_numbers
 from hedgerow.losses import BaseLoss
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy import optimize
 
-from hedgerow._arrays import Floats
+from hedgerow._util.arrays import Floats
 from hedgerow.oracles.objective import CellFunction
 
 # An expert may outweigh another by this many factors of e: enough to act only as its stand-in.

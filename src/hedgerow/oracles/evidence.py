@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._arrays import Flags, Floats
+from hedgerow._api.allocate import Allocation
+from hedgerow._api.result import Result
 from hedgerow._engine.scoring import LOG
-from hedgerow.allocation import Allocation
+from hedgerow._util.arrays import Flags, Floats
 from hedgerow.errors import HedgerowError
 from hedgerow.oracles.objective import Objective
-from hedgerow.result import Result
 from hedgerow.rules.base import Setup
 
 

@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._arrays import Floats
+from hedgerow._api.allocate import Allocation, allocate
+from hedgerow._api.combine import combine
+from hedgerow._api.result import Result
 from hedgerow._engine.scoring import SQUARE
-from hedgerow._specs import whole
-from hedgerow.allocation import Allocation, allocate
-from hedgerow.combination import combine
+from hedgerow._job.inputs import is_path, is_table
+from hedgerow._job.labels import vote_labels
+from hedgerow._util.arrays import Floats
+from hedgerow._util.checks import whole
 from hedgerow.errors import HedgerowError, unknown
-from hedgerow.inputs import is_path, is_table
-from hedgerow.labels import vote_labels
 from hedgerow.oracles.evidence import Evidence
 from hedgerow.oracles.switching import best_sequence
-from hedgerow.result import Result
+from hedgerow.report.summary import counted, heavy_shares, lay_out, printable, shares
 from hedgerow.rules.base import Method
 from hedgerow.rules.hedge import Hedge
 from hedgerow.rules.rate_grid import DEFAULT_RATES
-from hedgerow.summary import counted, heavy_shares, lay_out, printable, shares
 
 # The solvers hold a matrix of experts by experts.
 MOST_MIXED_EXPERTS = 5000

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from hedgerow._arrays import Floats
+from hedgerow._util.arrays import Floats
 
 _MOST_STEPS = 100
 _TOLERANCE = 1e-9

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import linalg
 
-from hedgerow._arrays import Flags, Floats
 from hedgerow._engine.scoring import CUSTOM, SQUARE
+from hedgerow._util.arrays import Flags, Floats
 from hedgerow.oracles.descent import searched_mix
 from hedgerow.oracles.kinked import kinked_convex_mix, kinked_linear_mix
 from hedgerow.oracles.objective import Objective

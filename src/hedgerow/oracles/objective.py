@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hedgerow._arrays import Floats
 from hedgerow._engine.faults import LARGEST
 from hedgerow._engine.scoring import ABSOLUTE, LOG, LOG_WEALTH, PERCENTAGE, PINBALL
+from hedgerow._util.arrays import Floats
 from hedgerow.losses import BaseLoss
 
 CellFunction = Callable[[Floats], Floats]

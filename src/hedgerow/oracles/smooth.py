@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, optimize
 
-from hedgerow._arrays import Floats
+from hedgerow._util.arrays import Floats
 from hedgerow.oracles.objective import CellFunction
 
 _MOST_STEPS = 60

@@ -7,8 +7,8 @@ Hirschberg's alignment algorithm, recovers the sequence without a table of back-
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.compiler import kernel
+from hedgerow._jit.compiler import kernel
+from hedgerow._util.arrays import Floats
 
 _ANYONE = -1
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
 
-from hedgerow._arrays import Floats
+from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError
 from hedgerow.report.lettering import caption, letter
 from hedgerow.report.periods import Periods

@@ -5,14 +5,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize, PowerNorm
 from matplotlib.ticker import PercentFormatter
 
-from hedgerow._arrays import Floats
+from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError
 from hedgerow.report import canvas
 from hedgerow.report.canvas import GREEN, GREY, ORANGE, PALE, PALETTE
 from hedgerow.report.lettering import caption
 from hedgerow.report.periods import Periods, periods_of
+from hedgerow.report.summary import counted
 from hedgerow.report.view import View
-from hedgerow.summary import counted
 
 _MOST_PERIODS = 240
 _MOST_NAMES = 40

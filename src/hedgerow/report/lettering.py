@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.text import Text
 
-from hedgerow.summary import printable
+from hedgerow.report.summary import printable
 
 _WIDEST = 34
 

@@ -6,9 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hedgerow.report import words
+from hedgerow.report.summary import counted, printable
 from hedgerow.report.verdict import compared, judge, loss_name
 from hedgerow.report.view import View
-from hedgerow.summary import counted, printable
 
 
 @cache

@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from hedgerow._atomic import PathLike, replacing
+from hedgerow._util.atomic import PathLike, replacing
 from hedgerow.report.markup import fill
 from hedgerow.report.sections import sections_of
+from hedgerow.report.summary import left_out_by_reason, row_notes
 from hedgerow.report.svg import as_svg
 from hedgerow.report.verdict import judge
 from hedgerow.report.view import View
-from hedgerow.summary import left_out_by_reason, row_notes
 
 
 def write_page(view: View, path: PathLike, title: str | None) -> None:

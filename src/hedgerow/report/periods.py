@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.dates import date2num
 
-from hedgerow._arrays import Floats, Ticks
-from hedgerow.job.codes import run_starts
+from hedgerow._job.codes import run_starts
+from hedgerow._util.arrays import Floats, Ticks
+from hedgerow._util.ticks import DAY, HOUR, MINUTE, SECOND
+from hedgerow.report.summary import counted
 from hedgerow.report.view import Reader, View, slices
 from hedgerow.report.words import number
-from hedgerow.summary import counted
-from hedgerow.ticks import DAY, HOUR, MINUTE, SECOND
 
 # Whole days and weeks, so that a daily or weekly cycle averages out and leaves no false ripple.
 _DURATIONS = [

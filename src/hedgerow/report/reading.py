@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from hedgerow._arrays import Floats, Ticks
 from hedgerow._engine.scoring import LOG_WEALTH
 from hedgerow._engine.source import Source
-from hedgerow.job.batch import SEPARATOR
-from hedgerow.job.job import Job
-from hedgerow.job.passage import Passage
-from hedgerow.learners import Standing
-from hedgerow.naming import OUTPUT
+from hedgerow._job.batch import SEPARATOR
+from hedgerow._job.job import Job
+from hedgerow._job.run import Run
+from hedgerow._scores.totals import Totals
+from hedgerow._util.arrays import Floats, Ticks
+from hedgerow._util.names import OUTPUT
+from hedgerow._util.ticks import DATED, decimal_times
 from hedgerow.report.view import Band, Kind, Reader, View, slices
-from hedgerow.scores import Totals
-from hedgerow.ticks import DATED, decimal_times
+from hedgerow.rules.running import Regrets
 
 if TYPE_CHECKING:
     from hedgerow.tables.loss_tables import LossTable
@@ -27,14 +27,14 @@ class Played(Protocol):
     experts: list[str]
     weights: Floats | None
     regret: Floats
-    standing: Standing
+    standing: Regrets
 
     @property
     def summary(self) -> Mapping[str, Any]: ...
 
 
 class Combined(Played, Protocol):
-    run: Passage
+    run: Run
 
     @property
     def series(self) -> Sequence[Any]: ...
@@ -130,7 +130,7 @@ def _time_axis(ticks: Ticks, clock: str | None, columns: Sequence[str]) -> dict[
     return {"times": times, "time_name": name, "dated": clock in DATED}
 
 
-def _in_order(run: Passage, ticks: Ticks) -> Ticks:
+def _in_order(run: Run, ticks: Ticks) -> Ticks:
     """A row that the state remembers is drawn once, however often it is sent again."""
     rows, count = np.arange(len(ticks)), run.batch.source.rows
     if run.job.ledger and run.fresh is not None:
@@ -139,7 +139,7 @@ def _in_order(run: Passage, ticks: Ticks) -> Ticks:
     return rows[np.lexsort([*issued, ticks[rows]])]
 
 
-def _kind(run: Passage) -> tuple[Kind, Sequence[str]]:
+def _kind(run: Run) -> tuple[Kind, Sequence[str]]:
     settings = run.job.settings
     if settings.loss.on_votes:
         first, second = [*map(str, run.job.labels), "other", "other"][:2]
@@ -149,7 +149,7 @@ def _kind(run: Passage) -> tuple[Kind, Sequence[str]]:
     return "wealth" if settings.loss.kind == LOG_WEALTH else "values", ()
 
 
-def _forecasts(run: Passage) -> tuple[dict[str, Floats], list[Band]]:
+def _forecasts(run: Run) -> tuple[dict[str, Floats], list[Band]]:
     settings, ledger = run.job.settings, run.job.ledger
 
     def columns(name: str) -> Floats:
@@ -163,7 +163,7 @@ def _forecasts(run: Passage) -> tuple[dict[str, Floats], list[Band]]:
         middle = int(np.abs(np.subtract(levels, 0.5)).argmin())
         label = "median" if levels[middle] == 0.5 else f"{levels[middle]:g} quantile"
         return {f"{OUTPUT}, {label}": forecast[middle]}, _bands(forecast, levels)
-    bands = _bands(columns(settings.ends_bank), settings.ends) if settings.ends else []
+    bands = _bands(columns(settings.ends_output), settings.ends) if settings.ends else []
     return {OUTPUT: forecast[0]}, bands
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from hedgerow._arrays import Floats, Ticks
+from hedgerow._util.arrays import Floats, Ticks
 from hedgerow.errors import HedgerowError
 from hedgerow.report import canvas
 from hedgerow.report.canvas import GREEN, GREY, ORANGE

@@ -10,10 +10,10 @@ from typing import Literal
 
 import numpy as np
 
-from hedgerow._arrays import Floats
-from hedgerow.naming import OUTPUT
+from hedgerow._scores.totals import Totals
+from hedgerow._util.arrays import Floats
+from hedgerow._util.names import OUTPUT
 from hedgerow.report.view import View
-from hedgerow.scores import Totals
 
 Role = Literal["combination", "benchmark", "expert", "series"]
 

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from hedgerow.report.standings import Entry, Standings, rank_experts, rank_series
+from hedgerow.report.summary import counted, printable
 from hedgerow.report.view import View
 from hedgerow.report.words import number, percent
-from hedgerow.summary import counted, printable
 
 Tone = Literal["ahead", "behind", "neutral"]
 

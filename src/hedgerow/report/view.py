@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hedgerow._arrays import Codes, Floats, Ticks
+from hedgerow._job.labels import spelled
+from hedgerow._scores.totals import Totals
+from hedgerow._util.arrays import Codes, Floats, Ticks
 from hedgerow.errors import unknown
-from hedgerow.labels import spelled
-from hedgerow.scores import Totals
 
 Kind = Literal["values", "probabilities", "votes", "wealth", "losses"]
 Reader = Callable[[Ticks], Floats]

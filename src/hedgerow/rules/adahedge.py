@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round
-from hedgerow._engine.records import kept
-from hedgerow._engine.vectors import Vector
+from hedgerow._jit.records import kept
+from hedgerow._jit.vectors import Vector
+from hedgerow._util.arrays import Floats
 from hedgerow.rules.base import Rule
 from hedgerow.rules.exponential import GapState, exponential_weights, mixability_gap, ratio
 

@@ -5,16 +5,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hedgerow._arrays import Floats
 from hedgerow._engine.advice import Advice
-from hedgerow._engine.bank import Snapshot
 from hedgerow._engine.combining import SingleRule
 from hedgerow._engine.faults import LARGEST
-from hedgerow._engine.layout import Part
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Mixer, Round, RuleState
-from hedgerow._engine.records import fields_of
 from hedgerow._engine.source import Source
-from hedgerow._specs import number
+from hedgerow._jit.layout import Spec
+from hedgerow._jit.records import fields_of
+from hedgerow._util.arrays import Floats
+from hedgerow._util.checks import number
 from hedgerow.errors import HedgerowError, unknown
 from hedgerow.losses import BaseLoss
 
@@ -48,11 +48,11 @@ class Setup:
         prior = np.ones(self.experts) if self.prior is None else np.array(self.prior)
         return prior / float(prior.sum())
 
-    def advice(self) -> Part:
+    def advice(self) -> Spec:
         floor, ceiling = self.loss.domain if self.loss else (-LARGEST, LARGEST)
-        return Part(Advice, floor=floor, ceiling=ceiling, classes=self.classes > 0)
+        return Spec(Advice, floor=floor, ceiling=ceiling, classes=self.classes > 0)
 
-    def scoring(self) -> Part:
+    def scoring(self) -> Spec:
         assert self.loss is not None
         return self.loss.part(self.levels, self.classes > 0, self.tie)
 
@@ -119,7 +119,7 @@ class Method(Recipe):
             if wanted and not self.takes(mode):
                 raise HedgerowError(f"{self!r} cannot run with a {mode}: leave `{mode}` out.")
 
-    def learner(self, setup: Setup) -> Part:
+    def learner(self, setup: Setup) -> Spec:
         """The compiled learner that combines forecasts: a `Learner` record."""
         raise NotImplementedError
 
@@ -151,27 +151,27 @@ class Rule(Method):
         """The rule to run on a whole table of losses, for experiments that tune in hindsight."""
         return self
 
-    def state(self, setup: Setup) -> Part:
+    def state(self, setup: Setup) -> Spec:
         prior = setup.weights
         common = {"prior": prior, "complexity": -np.log(prior.min())}
-        return Part(self.State, **common, **self.values(setup))
+        return Spec(self.State, **common, **self.values(setup))
 
-    def mixer(self, setup: Setup, scope: str | None = None) -> Part:
+    def mixer(self, setup: Setup, scope: str | None = None) -> Spec:
         """The rule inside the shared wrappers, over `setup.experts` experts."""
-        return Part(
+        return Spec(
             Mixer,
             axes={"experts": setup.experts},
             scope=scope,
             rule=self.state(setup),
-            round=Part(Round),
+            round=Spec(Round),
             everyone=np.ones(setup.experts),
             discount=setup.discount,
             takes_sleepers=self.takes("sleeping"),
             takes_delay=self.takes("delay"),
         )
 
-    def learner(self, setup: Setup) -> Part:
-        return Part(SingleRule, mixer=self.mixer(setup), gradient=setup.gradient)
+    def learner(self, setup: Setup) -> Spec:
+        return Spec(SingleRule, mixer=self.mixer(setup), gradient=setup.gradient)
 
     def bounds(self, learner: Snapshot, setup: Setup) -> Floats | None:
         mixer = learner.mixer.undiscounted(setup.discount)

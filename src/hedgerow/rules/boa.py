@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import Lanes, exp, maximum, sqrt, sum_of, where
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round, RuleState, best_awake
-from hedgerow._engine.records import kept, scratch
-from hedgerow._engine.vectors import Block, Vector, blocks
+from hedgerow._jit.lanes import Lanes, exp, maximum, sqrt, sum_of, where
+from hedgerow._jit.records import kept, scratch
+from hedgerow._jit.vectors import Block, Vector, blocks
+from hedgerow._util.arrays import Floats
 from hedgerow.rules.base import Setup
 from hedgerow.rules.ranged import RangedRule
 from hedgerow.rules.second_order import SecondOrderState, second_order_certificate

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import sum_of
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round
-from hedgerow._engine.records import kept, setting
-from hedgerow._engine.vectors import blocks
+from hedgerow._jit.lanes import sum_of
+from hedgerow._jit.records import kept, setting
+from hedgerow._jit.vectors import blocks
+from hedgerow._util.arrays import Floats
 from hedgerow.rules.base import Setup
 from hedgerow.rules.exponential import ExponentialState, gap_certificate, ratio
 from hedgerow.rules.ranged import RangedRule

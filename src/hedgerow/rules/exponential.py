@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import exp, exp_excess, min_of, minimum, sum_of, where
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round, RuleState
-from hedgerow._engine.records import kept
-from hedgerow._engine.steps import step
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.lanes import exp, exp_excess, min_of, minimum, sum_of, where
+from hedgerow._jit.records import kept
+from hedgerow._jit.steps import step
+from hedgerow._jit.vectors import Vector, blocks
+from hedgerow._util.arrays import Floats
 
 
 @step

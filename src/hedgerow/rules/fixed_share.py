@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import exp
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round, RuleState, dot
-from hedgerow._engine.records import kept, scratch, setting
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.lanes import exp
+from hedgerow._jit.records import kept, scratch, setting
+from hedgerow._jit.vectors import Vector, blocks
+from hedgerow._util.arrays import Floats
 from hedgerow.rules.base import Rule
 from hedgerow.rules.exponential import mixability_gap
 

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from hedgerow._engine.mixer import Round
-from hedgerow._engine.records import kept, scratch, setting
 from hedgerow._engine.source import Source
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.records import kept, scratch, setting
+from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Rule, Setup
 from hedgerow.rules.exponential import mixability_gap, ratio

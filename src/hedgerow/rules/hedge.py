@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round
-from hedgerow._engine.records import setting
-from hedgerow._specs import whole
+from hedgerow._jit.records import setting
+from hedgerow._util.arrays import Floats
+from hedgerow._util.checks import whole
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Rule, Setup
 from hedgerow.rules.exponential import ExponentialState, gap_certificate, ratio

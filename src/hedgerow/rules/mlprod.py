@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import Lanes, log1p, minimum, sqrt
-from hedgerow._engine.records import setting
-from hedgerow._engine.vectors import Block, Vector
+from hedgerow._engine.memory import Snapshot
+from hedgerow._jit.lanes import Lanes, log1p, minimum, sqrt
+from hedgerow._jit.records import setting
+from hedgerow._jit.vectors import Block, Vector
+from hedgerow._util.arrays import Floats
 from hedgerow.rules.base import Setup
 from hedgerow.rules.ranged import RangedRule
 from hedgerow.rules.second_order import SecondOrderState, second_order_certificate

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from hedgerow._engine.lanes import exp, max_of, maximum, sum_of
 from hedgerow._engine.mixer import Round, RuleState
-from hedgerow._engine.records import kept, scratch
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.lanes import exp, max_of, maximum, sum_of
+from hedgerow._jit.records import kept, scratch
+from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.rules.base import Rule
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import maximum, sum_of, where
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round, RuleState
-from hedgerow._engine.records import kept
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.lanes import maximum, sum_of, where
+from hedgerow._jit.records import kept
+from hedgerow._jit.vectors import Vector, blocks
+from hedgerow._util.arrays import Floats
 from hedgerow.rules.base import Rule, Setup
 
 

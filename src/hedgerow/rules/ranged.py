@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round, RuleState
-from hedgerow._engine.records import kept, setting
+from hedgerow._jit.records import kept, setting
+from hedgerow._util.arrays import Floats
 from hedgerow.rules.base import Rule, Setup
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Mixer, Round, dot, restrict
-from hedgerow._engine.records import kept, part, scratch, setting
-from hedgerow._engine.vectors import Matrix, Vector, blocks
-from hedgerow._specs import number
+from hedgerow._jit.records import kept, part, scratch, setting
+from hedgerow._jit.vectors import Matrix, Vector, blocks
+from hedgerow._util.arrays import Floats
+from hedgerow._util.checks import number
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.adahedge import AdaHedge
 from hedgerow.rules.base import Setup

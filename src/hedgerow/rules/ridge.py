@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hedgerow._arrays import Floats
 from hedgerow._engine.advice import Advice
-from hedgerow._engine.bank import Snapshot
 from hedgerow._engine.combining import Learner
 from hedgerow._engine.faults import ASLEEP
-from hedgerow._engine.lanes import is_number, where
-from hedgerow._engine.layout import Part
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import dot
-from hedgerow._engine.records import issued, kept, scratch, setting
 from hedgerow._engine.scoring import SQUARE, Scoring
-from hedgerow._engine.vectors import Matrix, Vector, blocks
+from hedgerow._jit.lanes import is_number, where
+from hedgerow._jit.layout import Spec
+from hedgerow._jit.records import issued, kept, scratch, setting
+from hedgerow._jit.vectors import Matrix, Vector, blocks
+from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Method, Setup
 
@@ -142,8 +142,8 @@ class Ridge(Method):
         if setup.experts > MOST_EXPERTS:
             raise HedgerowError(f"Ridge takes at most {MOST_EXPERTS:,} experts.")
 
-    def learner(self, setup: Setup) -> Part:
-        return Part(RidgeLearner, prior=setup.weights, discount=setup.discount, lam=self.lam or 0.0)
+    def learner(self, setup: Setup) -> Spec:
+        return Spec(RidgeLearner, prior=setup.weights, discount=setup.discount, lam=self.lam or 0.0)
 
     def bounds(self, learner: Snapshot, setup: Setup) -> Floats | None:
         if setup.discount < 1:

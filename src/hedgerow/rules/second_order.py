@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
-from hedgerow._engine.lanes import Lanes, exp, sum_of
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round, best_awake
-from hedgerow._engine.records import kept
-from hedgerow._engine.vectors import Block, Vector, blocks
+from hedgerow._jit.lanes import Lanes, exp, sum_of
+from hedgerow._jit.records import kept
+from hedgerow._jit.vectors import Block, Vector, blocks
+from hedgerow._util.arrays import Floats
 from hedgerow.rules.ranged import NormalisedState, in_range_units
 
 

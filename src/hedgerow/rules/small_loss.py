@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round
-from hedgerow._engine.records import kept, setting
+from hedgerow._jit.records import kept, setting
+from hedgerow._util.arrays import Floats
 from hedgerow.rules.base import Setup
 from hedgerow.rules.exponential import ExponentialState, gap_certificate, leading_gap, ratio
 from hedgerow.rules.ranged import RangedRule, RangedState

@@ -5,18 +5,18 @@ from typing import Protocol
 
 import numpy as np
 
-from hedgerow._arrays import Floats
-from hedgerow._engine.bank import Snapshot
+from hedgerow._engine.memory import Snapshot
+from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError
-from hedgerow.learners import Standing
 from hedgerow.rules.base import Rule
+from hedgerow.rules.running import Regrets
 from hedgerow.stack.members import Weighting
 from hedgerow.stack.recipes import Stack
 
 
 class _Run(Protocol):
     @property
-    def standing(self) -> Standing: ...
+    def standing(self) -> Regrets: ...
 
 
 @dataclass(frozen=True)
@@ -35,24 +35,24 @@ class Account:
 def account(result: _Run) -> Account:
     """How the stack that made `result` stands against its members."""
     standing = result.standing
-    stack, bank = standing.rule, standing.bank
+    stack, memory = standing.rule, standing.memory
     if not isinstance(stack, Stack):
         raise HedgerowError(f"{stack.name} has no members: `account` is for Auto and other stacks.")
-    pools, by_series = len(bank.memory["pool"]), stack.scope in ("series", "cell")
+    pools, by_series = len(memory.arrays["pool"]), stack.scope in ("series", "cell")
 
     def by_pool(values: Floats) -> Floats:
         totals = np.zeros((pools, values.shape[-1]))
-        owners = bank.pool_of[: len(values)] if by_series else np.arange(pools)
+        owners = memory.pool_of[: len(values)] if by_series else np.arange(pools)
         np.add.at(totals, owners, values.sum(axis=tuple(range(1, values.ndim - 1))))
         return totals
 
-    first = Snapshot(bank, "learner.blends.0.")
+    first = Snapshot(memory, "learner.blends.0.")
     shares, regret = by_pool(first.shares), by_pool(first.regret)
     proved = stack.top.absorbs_delay and standing.setup.discount == 1
     bound = by_pool(_certificate(stack.top, first)) if proved else None
     if stack.corrects(standing.setup):
         # The uncorrected blend is the second layer's first option.
-        second = Snapshot(bank, "learner.blends.1.")
+        second = Snapshot(memory, "learner.blends.1.")
         regret += second.regret[:, :1]
         if bound is not None:
             bound += _certificate(stack.top, second)[:, :1]

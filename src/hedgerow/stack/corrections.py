@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 
 from hedgerow._engine.advice import Advice
-from hedgerow._engine.lanes import sum_of, where
-from hedgerow._engine.layout import Part
 from hedgerow._engine.mixer import dot
-from hedgerow._engine.records import kept, scratch, setting
 from hedgerow._engine.scoring import Scoring
-from hedgerow._engine.vectors import Matrix, Vector, blocks
-from hedgerow._specs import whole
+from hedgerow._jit.lanes import sum_of, where
+from hedgerow._jit.layout import Spec
+from hedgerow._jit.records import kept, scratch, setting
+from hedgerow._jit.vectors import Matrix, Vector, blocks
+from hedgerow._util.checks import whole
 from hedgerow.rules.base import Setup
 from hedgerow.stack.parts import Component, Proposer, Scope, check_scope
 from hedgerow.stack.residuals import SIGNALS, Residuals
@@ -114,10 +114,10 @@ class Regression(Correction):
         super().__post_init__()
         object.__setattr__(self, "experts", whole("Regression's experts", self.experts))
 
-    def state(self, setup: Setup, index: int) -> Part:
+    def state(self, setup: Setup, index: int) -> Spec:
         # The room never shrinks, so that a state can be resumed with more experts.
         room = min(setup.experts, self.experts)
-        return Part(
+        return Spec(
             RegressionState,
             axes={"features": SIGNALS + room},
             scope=self.scope,
@@ -165,5 +165,5 @@ class Tilt(Correction):
     It takes one diagonal Newton step a round, so it serves any number of experts.
     """
 
-    def state(self, setup: Setup, index: int) -> Part:
-        return Part(TiltState, scope=self.scope, **self.settings(index))  # type: ignore[arg-type]
+    def state(self, setup: Setup, index: int) -> Spec:
+        return Spec(TiltState, scope=self.scope, **self.settings(index))  # type: ignore[arg-type]

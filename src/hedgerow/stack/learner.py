@@ -3,9 +3,9 @@
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.combining import Learner
 from hedgerow._engine.mixer import drop_sleepers
-from hedgerow._engine.records import Many, Record, kept, part, scratch, setting
 from hedgerow._engine.scoring import Scoring
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.records import Many, Record, kept, part, scratch, setting
+from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.stack.panel import Panel, widest_among
 from hedgerow.stack.parts import Proposer
 from hedgerow.stack.residuals import Residuals

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from hedgerow._engine.advice import Advice
-from hedgerow._engine.lanes import is_number, minimum, sum_of, where
-from hedgerow._engine.layout import Part
 from hedgerow._engine.mixer import dot, restrict
-from hedgerow._engine.records import issued, kept, part, scratch, setting
 from hedgerow._engine.scoring import Scoring
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.lanes import is_number, minimum, sum_of, where
+from hedgerow._jit.layout import Spec
+from hedgerow._jit.records import issued, kept, part, scratch, setting
+from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Rule, Setup
 from hedgerow.rules.mlpoly import MLPoly
@@ -58,8 +58,8 @@ class MeanState(Proposer):
 class Mean(Weighting):
     """The plain mean of the awake experts."""
 
-    def state(self, setup: Setup, index: int) -> Part:
-        return Part(MeanState, scope="pool", index=index, robust=False)
+    def state(self, setup: Setup, index: int) -> Spec:
+        return Spec(MeanState, scope="pool", index=index, robust=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +70,8 @@ class RobustMean(Weighting):
     pool's first outcome it is the plain mean.
     """
 
-    def state(self, setup: Setup, index: int) -> Part:
-        return Part(MeanState, scope="pool", index=index, robust=True)
+    def state(self, setup: Setup, index: int) -> Spec:
+        return Spec(MeanState, scope="pool", index=index, robust=True)
 
 
 class InverseLossState(Proposer):
@@ -120,9 +120,9 @@ class InverseLoss(Weighting):
         self.check("discount", at_most=1)
         check_scope(self.scope)
 
-    def state(self, setup: Setup, index: int) -> Part:
+    def state(self, setup: Setup, index: int) -> Spec:
         discount = self.discount * setup.discount
-        return Part(InverseLossState, scope=self.scope, index=index, discount=discount)
+        return Spec(InverseLossState, scope=self.scope, index=index, discount=discount)
 
 
 class MemberState(Proposer):
@@ -177,9 +177,9 @@ class Member(Weighting):
         if self.discount < 1 and not self.rule.takes("discount"):
             raise HedgerowError(f"{self.rule!r} cannot forget: leave the member's discount out.")
 
-    def state(self, setup: Setup, index: int) -> Part:
+    def state(self, setup: Setup, index: int) -> Spec:
         gradient = bool(self.gradient) and setup.gradient
-        return Part(
+        return Spec(
             MemberState,
             axes={"played": 0 if gradient else setup.experts},
             scope=self.scope,

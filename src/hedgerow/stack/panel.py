@@ -3,11 +3,11 @@
 import math
 
 from hedgerow._engine.advice import Advice
-from hedgerow._engine.lanes import max_of, maximum, min_of, minimum, sum_of, where
-from hedgerow._engine.records import Record, issued, kept, part, scratch, setting
 from hedgerow._engine.scoring import Scoring
-from hedgerow._engine.steps import step
-from hedgerow._engine.vectors import Matrix, Vector, blocks
+from hedgerow._jit.lanes import max_of, maximum, min_of, minimum, sum_of, where
+from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
+from hedgerow._jit.steps import step
+from hedgerow._jit.vectors import Matrix, Vector, blocks
 
 # Saved jobs rely on these: a change belongs in a recipe's parameters, which a state file holds.
 
@@ -54,7 +54,7 @@ def error_of(advice: Advice, component: int, forecast: float, target: float) -> 
     return target - forecast if abs(target - forecast) > ROUNDING * size else 0.0
 
 
-class Gauge(Record):
+class LossScale(Record):
     """The usual size of a series' losses, which makes series of any units comparable."""
 
     misses: float = kept()
@@ -74,7 +74,7 @@ class Gauge(Record):
 class Panel(Record):
     """What the members of a stack share."""
 
-    gauge: Gauge = part()
+    gauge: LossScale = part()
     options: Advice = part()
     """The members' forecasts."""
     bounded: bool = setting()

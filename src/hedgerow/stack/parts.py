@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from hedgerow._engine.advice import Advice
-from hedgerow._engine.layout import Part
-from hedgerow._engine.records import Many, Record, part, setting
 from hedgerow._engine.scoring import Scoring
+from hedgerow._jit.layout import Spec
+from hedgerow._jit.records import Many, Record, part, setting
 from hedgerow.errors import unknown
 from hedgerow.rules.base import Recipe, Setup
 
@@ -29,7 +29,7 @@ class Component(Recipe):
     def __post_init__(self) -> None:
         self.check("prior")
 
-    def state(self, setup: Setup, index: int) -> Part:
+    def state(self, setup: Setup, index: int) -> Spec:
         """Its compiled `Proposer`, which is option `index` of the layer above."""
         raise NotImplementedError
 
@@ -63,18 +63,18 @@ class Chain(Proposer):
         self.rest.absorb(advice, scoring, layer)
 
 
-def chain(components: Sequence[Component], setup: Setup, first: int = 0) -> Part:
+def chain(components: Sequence[Component], setup: Setup, first: int = 0) -> Spec:
     """One proposer that runs all of `components`, numbered from `first`."""
-    groups: dict[Any, list[Part]] = {}
+    groups: dict[Any, list[Spec]] = {}
     for index, component in enumerate(components, first):
         state = component.state(setup, index)
         groups.setdefault(_classes(state), []).append(state)
-    linked = Part(Proposer, index=0)
+    linked = Spec(Proposer, index=0)
     for items in reversed(groups.values()):
-        linked = Part(Chain, index=0, items=items, rest=linked)
+        linked = Spec(Chain, index=0, items=items, rest=linked)
     return linked
 
 
-def _classes(state: Part) -> tuple[Any, ...]:
-    inner = (_classes(value) for value in state.values.values() if isinstance(value, Part))
+def _classes(state: Spec) -> tuple[Any, ...]:
+    inner = (_classes(value) for value in state.values.values() if isinstance(value, Spec))
     return (state.record, *inner)

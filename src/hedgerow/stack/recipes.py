@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from hedgerow._engine.advice import Advice
-from hedgerow._engine.layout import Part
 from hedgerow._engine.scoring import CUSTOM, LOG, LOG_WEALTH
+from hedgerow._jit.layout import Spec
 from hedgerow.errors import HedgerowError
 from hedgerow.losses import BaseLoss
 from hedgerow.rules.adahedge import AdaHedge
@@ -15,7 +15,7 @@ from hedgerow.rules.base import Method, Rule, Setup
 from hedgerow.stack.corrections import Correction, Regression, Tilt
 from hedgerow.stack.learner import Blend, StackLearner
 from hedgerow.stack.members import InverseLoss, Mean, Member, RobustMean, Weighting
-from hedgerow.stack.panel import Gauge, Panel
+from hedgerow.stack.panel import LossScale, Panel
 from hedgerow.stack.parts import Scope, chain, check_scope
 from hedgerow.stack.residuals import SIGNALS, Residuals, Trend
 from hedgerow.stack.rounds import check_rule, rounds
@@ -95,13 +95,13 @@ class Stack(Method):
         votes = setup.loss is not None and setup.loss.on_votes
         return bool(self.corrections) and not (self.convex or setup.classes or votes)
 
-    def learner(self, setup: Setup) -> Part:
+    def learner(self, setup: Setup) -> Spec:
         loss = setup.loss or BaseLoss("square")
         blends = [self._blend(setup, [member.prior for member in self.members], self.scope)]
         if self.corrects(setup):
             priors = [1.0, *(correction.prior for correction in self.corrections)]
             blends.append(self._blend(setup, priors, "pool"))
-        return Part(
+        return Spec(
             StackLearner,
             axes={"members": len(self.members), "signals": SIGNALS},
             panel=self._panel(setup, loss),
@@ -112,14 +112,14 @@ class Stack(Method):
             gradient=setup.gradient,
         )
 
-    def _blend(self, setup: Setup, priors: list[float], scope: Scope) -> Part:
+    def _blend(self, setup: Setup, priors: list[float], scope: Scope) -> Spec:
         top = rounds(self.top, setup, priors, discount=1.0)
-        return Part(Blend, axes={"experts": len(priors)}, scope=scope, rounds=top)
+        return Spec(Blend, axes={"experts": len(priors)}, scope=scope, rounds=top)
 
-    def _panel(self, setup: Setup, loss: BaseLoss) -> Part:
-        return Part(
+    def _panel(self, setup: Setup, loss: BaseLoss) -> Spec:
+        return Spec(
             Panel,
-            gauge=Part(Gauge),
+            gauge=Spec(LossScale),
             options=_options(len(self.members)),
             bounded=loss.on_probabilities or loss.on_votes or setup.classes > 0,
             tolerance=self.screen or math.inf,
@@ -127,11 +127,11 @@ class Stack(Method):
             everyone=[1.0] * setup.experts,
         )
 
-    def _residuals(self, setup: Setup, loss: BaseLoss) -> Part:
-        return Part(
+    def _residuals(self, setup: Setup, loss: BaseLoss) -> Spec:
+        return Spec(
             Residuals,
-            series=Part(Trend, quick_rate=1.0, slow_rate=0.1),
-            cell=Part(Trend, scope="cell", quick_rate=0.3, slow_rate=0.03),
+            series=Spec(Trend, quick_rate=1.0, slow_rate=0.1),
+            cell=Spec(Trend, scope="cell", quick_rate=0.3, slow_rate=0.03),
             options=_options(1 + len(self.corrections)),
             # The log loss's slope is unbounded, and its Newton step is the error.
             by_slope=loss.has_gradient and loss.kind != LOG,
@@ -139,8 +139,8 @@ class Stack(Method):
         )
 
 
-def _options(count: int) -> Part:
-    return Part(Advice, axes={"experts": count}, floor=-math.inf, ceiling=math.inf, classes=False)
+def _options(count: int) -> Spec:
+    return Spec(Advice, axes={"experts": count}, floor=-math.inf, ceiling=math.inf, classes=False)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -3,11 +3,11 @@
 import math
 
 from hedgerow._engine.advice import Advice
-from hedgerow._engine.lanes import is_number, maximum, minimum, sum_of, where
-from hedgerow._engine.records import Record, issued, kept, part, scratch, setting
 from hedgerow._engine.scoring import Scoring
-from hedgerow._engine.steps import step
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.lanes import is_number, maximum, minimum, sum_of, where
+from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
+from hedgerow._jit.steps import step
+from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.stack.panel import Panel, averaged, error_of, tracked
 
 SIGNALS = 7

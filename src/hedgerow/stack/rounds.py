@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from hedgerow._engine.lanes import max_of, maximum, min_of, minimum
-from hedgerow._engine.layout import Part
 from hedgerow._engine.mixer import Round, RuleState, dot, restrict, teach
-from hedgerow._engine.records import Record, kept, part, setting
-from hedgerow._engine.vectors import Vector, blocks
+from hedgerow._jit.lanes import max_of, maximum, min_of, minimum
+from hedgerow._jit.layout import Spec
+from hedgerow._jit.records import Record, kept, part, setting
+from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Rule, Setup
 
@@ -69,16 +69,16 @@ def check_rule(rule: object, role: str) -> None:
         raise HedgerowError(f"{role} must take losses of any size, which {rule!r} does not.")
 
 
-def rounds(rule: Rule, setup: Setup, priors: Sequence[float], discount: float) -> Part:
+def rounds(rule: Rule, setup: Setup, priors: Sequence[float], discount: float) -> Spec:
     """`rule` over options of these prior weights, forgetting by `discount` and by the run's own."""
     options, prior = len(priors), tuple(priors) if len(set(priors)) > 1 else None
     setup = replace(setup, experts=options, prior=prior, discount=discount * setup.discount)
     rule.validate(setup)
-    return Part(
+    return Spec(
         Rounds,
         axes={"experts": options},
         rule=rule.state(setup),
-        round=Part(Round),
+        round=Spec(Round),
         everyone=np.ones(options),
         discount=setup.discount,
     )

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from hedgerow._job.inputs import is_table
 from hedgerow.errors import HedgerowError, listing
-from hedgerow.inputs import is_table
 from hedgerow.tables.frames import Frame
 
 

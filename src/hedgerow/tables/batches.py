@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgerow._arrays import Floats
 from hedgerow._engine.source import Source
+from hedgerow._job.arrays import outcome_array, stacked_source
+from hedgerow._job.batch import Batch
+from hedgerow._job.inputs import check_size, expert_names, plain_name
+from hedgerow._job.job import Job
+from hedgerow._job.labels import code_votes
+from hedgerow._job.opening import code_outcomes, open_job, takes_labels
+from hedgerow._job.settings import Settings, band_quantiles, new_settings
+from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError, StateError, listing
-from hedgerow.inputs import check_size, expert_names, plain_name
-from hedgerow.job.arrays import outcome_array, stacked_source
-from hedgerow.job.batch import Batch
-from hedgerow.job.job import Job
-from hedgerow.job.opening import code_outcomes, open_job, takes_labels
-from hedgerow.job.settings import Settings, band_quantiles, new_settings
-from hedgerow.labels import code_votes
 from hedgerow.tables.columns import Columns, class_labels, named_columns, parse_columns
 from hedgerow.tables.experts import NOT_NAMED, are_labels, copies_of, why_not_experts
 from hedgerow.tables.frames import Frame, cells_of, numbers_of

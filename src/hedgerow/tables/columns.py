@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hedgerow._job.inputs import BAND, OWN, plain_name
 from hedgerow.errors import HedgerowError, unknown
-from hedgerow.inputs import BAND, OWN, plain_name
 from hedgerow.tables.frames import Frame, by_plain_name
 
 

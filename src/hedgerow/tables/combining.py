@@ -8,31 +8,31 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hedgerow._job.advance import advance
+from hedgerow._job.batch import Batch
+from hedgerow._job.inputs import as_degrees, check_size, expert_names, is_path
+from hedgerow._job.job import Job
+from hedgerow._job.matching import DuplicateRows
+from hedgerow._job.run import Run
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import as_degrees, check_size, expert_names, is_path
-from hedgerow.job.advance import advance
-from hedgerow.job.batch import Batch
-from hedgerow.job.job import Job
-from hedgerow.job.matching import DuplicateRows
-from hedgerow.job.passage import Passage
 from hedgerow.tables.awake import in_order_of
-from hedgerow.tables.clock_changes import unfold_repeated_hour
 from hedgerow.tables.columns import parse_columns
 from hedgerow.tables.frames import Frame
-from hedgerow.tables.hub import is_hub
-from hedgerow.tables.hub_run import read_hub_batch
+from hedgerow.tables.hubs.batch import read_hub_batch
+from hedgerow.tables.hubs.tasks import is_hub
 from hedgerow.tables.long import LongTable, long_columns, widen
 from hedgerow.tables.request import Request
 from hedgerow.tables.roles import columns_in, find_roles
 from hedgerow.tables.settling import as_polars, read_batch
 from hedgerow.tables.times import Times
+from hedgerow.tables.times.clock_changes import unfold_repeated_hour
 
 __all__ = ["Request", "combine_table"]
 
 
 def combine_table(
     table: Any, request: Request, options: Mapping[str, Any]
-) -> tuple[Passage, Frame, Callable[[Any], Any] | None]:
+) -> tuple[Run, Frame, Callable[[Any], Any] | None]:
     """The run, the table of the rows that were combined, and what makes the output table."""
     if is_path(table):
         table = Path(table) if Path(table).is_dir() else as_polars(table, _keys(request))
@@ -95,7 +95,7 @@ def _widened(
     return wide, replace(request, experts=request.among(models))
 
 
-def _advance_past_clock_changes(job: Job, batch: Batch, options: Mapping[str, Any]) -> Passage:
+def _advance_past_clock_changes(job: Job, batch: Batch, options: Mapping[str, Any]) -> Run:
     """Local times without a zone repeat an hour each autumn; any other duplicate is an error."""
     try:
         return advance(job, batch, **options)

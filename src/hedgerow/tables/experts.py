@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import polars as pl
 
-from hedgerow.inputs import OWN, plain_name
+from hedgerow._job.inputs import OWN, plain_name
 from hedgerow.tables.frames import TEXT, Frame, is_opaque, numbers_of, text_of, without_nan
 
 _COUNTERS = {"", "#", "no", "no.", "nr", "nr.", "id", "idx", "index", "horizon", "step", "fold"}

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from hedgerow._engine.source import Source
 from hedgerow._engine.workers import at_once, shares
+from hedgerow._job.inputs import as_array, plain_name
 from hedgerow.errors import HedgerowError, unknown
-from hedgerow.inputs import as_array, plain_name
 from hedgerow.tables.libraries import Arrays, as_table, from_pandas
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)

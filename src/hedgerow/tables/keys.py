@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hedgerow._arrays import Codes
 from hedgerow._engine.workers import in_pieces
+from hedgerow._job.batch import SEPARATOR
+from hedgerow._job.codes import groups, look_up
+from hedgerow._util.arrays import Codes
 from hedgerow.errors import HedgerowError
-from hedgerow.job.batch import SEPARATOR
-from hedgerow.job.codes import groups, look_up
 from hedgerow.tables.frames import Frame, as_text, is_opaque, without_nan
 
 # Python hashes a few rows faster than polars starts a query, and polars sorts many keys faster.

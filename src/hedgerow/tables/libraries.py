@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hedgerow._job.inputs import is_empty
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import is_empty
 
 Arrays = Mapping[str, NDArray[Any]]
 

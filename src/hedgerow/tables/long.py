@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hedgerow._arrays import Floats
+from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.frames import TEXT, Frame, text_of, without_nan
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._arrays import Ticks
 from hedgerow._engine.source import Source
+from hedgerow._job.inputs import check_size, expert_names, is_path
+from hedgerow._job.settings import read_settings
+from hedgerow._util.arrays import Ticks
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import check_size, expert_names, is_path
-from hedgerow.job.settings import read_settings
 from hedgerow.tables.experts import NOT_NAMED, why_not_experts
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.roles import columns_in, find_roles

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hedgerow._job.inputs import expert_names
+from hedgerow._job.job import Job
+from hedgerow._util.names import OUTPUT
 from hedgerow.errors import unknown
-from hedgerow.inputs import expert_names
-from hedgerow.job.job import Job
-from hedgerow.naming import OUTPUT
 
 
 @dataclass(frozen=True)

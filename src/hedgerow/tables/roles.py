@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from hedgerow._job.settings import Settings, read_settings
 from hedgerow.errors import HedgerowError, listing
-from hedgerow.job.settings import Settings, read_settings
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.times import holds_clock_times, holds_dates
 

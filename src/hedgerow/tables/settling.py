@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgerow._arrays import Floats, Ticks
+from hedgerow._job.batch import SEPARATOR, Batch
+from hedgerow._job.inputs import is_path
+from hedgerow._job.job import Job
+from hedgerow._job.opening import code_outcomes
+from hedgerow._util.arrays import Floats, Ticks
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import is_path
-from hedgerow.job.batch import SEPARATOR, Batch
-from hedgerow.job.job import Job
-from hedgerow.job.opening import code_outcomes
 from hedgerow.tables.batches import Stacked, batch_from_table
 from hedgerow.tables.columns import class_labels
 from hedgerow.tables.frames import Frame, cells_of

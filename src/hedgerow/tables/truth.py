@@ -7,12 +7,12 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from hedgerow._arrays import Ticks
+from hedgerow._util.arrays import Ticks
+from hedgerow._util.ticks import show_time
 from hedgerow.errors import HedgerowError, HedgerowWarning, listing
 from hedgerow.tables.frames import TEXT, Frame, without_nan
 from hedgerow.tables.long import LongTable, first_column
 from hedgerow.tables.times import Times, read_times
-from hedgerow.ticks import show_time
 
 OUTCOME_COLUMNS = ("y", "observation", "oracle_value")
 TIME_COLUMNS = ("target_end_date", "target_date", "time", "ds", "date")

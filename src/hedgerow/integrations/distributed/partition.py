@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hedgerow._api.combine import result_of
+from hedgerow._api.result import Result
 from hedgerow._engine.workers import using_threads
-from hedgerow.combination import result_of
+from hedgerow._job.advance import advance
+from hedgerow._util.names import OFFSET
 from hedgerow.errors import HedgerowError
 from hedgerow.integrations.distributed.plan import Plan
 from hedgerow.integrations.distributed.state_table import from_table, state_schema, to_table
-from hedgerow.job.advance import advance
-from hedgerow.naming import OFFSET
-from hedgerow.result import Result
 from hedgerow.rules.base import Rule
 from hedgerow.tables.batches import batch_from_table
 from hedgerow.tables.experts import copies_of, why_not_experts

@@ -8,16 +8,16 @@ from uuid import uuid4
 import polars as pl
 import pyarrow as pa
 
+from hedgerow._job.inputs import expert_names
+from hedgerow._job.job import Job
+from hedgerow._job.opening import open_job
+from hedgerow._job.settings import Settings
+from hedgerow._util.names import OUTPUT
 from hedgerow.errors import HedgerowError
-from hedgerow.inputs import expert_names
-from hedgerow.job.job import Job
-from hedgerow.job.opening import open_job
-from hedgerow.job.settings import Settings
-from hedgerow.naming import OUTPUT
 from hedgerow.tables.batches import batch_from_table
 from hedgerow.tables.columns import parse_columns
 from hedgerow.tables.frames import TEXT, Frame
-from hedgerow.tables.hub import is_hub
+from hedgerow.tables.hubs.tasks import is_hub
 from hedgerow.tables.long import long_columns
 from hedgerow.tables.request import Request
 from hedgerow.tables.roles import columns_in, find_roles

@@ -10,15 +10,15 @@ from typing import Any, Protocol
 import polars as pl
 import pyarrow as pa
 
-from hedgerow._atomic import PathLike
+from hedgerow._job.inputs import is_path
+from hedgerow._job.job import Job
+from hedgerow._job.settings import Settings
+from hedgerow._util.atomic import PathLike
 from hedgerow.errors import HedgerowError, StateError, listing
-from hedgerow.inputs import is_path
 from hedgerow.integrations.distributed import partition
 from hedgerow.integrations.distributed.partition import Output
 from hedgerow.integrations.distributed.plan import Plan, make_plan
 from hedgerow.integrations.distributed.state_table import BLOBS, blank_job
-from hedgerow.job.job import Job
-from hedgerow.job.settings import Settings
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.request import Request
 

@@ -16,12 +16,12 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hedgerow._arrays import Ticks
+from hedgerow._job.batch import SEPARATOR
+from hedgerow._job.job import BY_POOL, BY_SERIES, Columns, Job
+from hedgerow._job.settings import settings_to_plain
+from hedgerow._job.storage import VERSION, put_together, take_apart
+from hedgerow._util.arrays import Ticks
 from hedgerow.errors import StateError, listing
-from hedgerow.job.batch import SEPARATOR
-from hedgerow.job.job import BY_POOL, BY_SERIES, Columns, Job
-from hedgerow.job.settings import settings_to_plain
-from hedgerow.job.storage import VERSION, put_together, take_apart
 from hedgerow.losses import BaseLoss
 
 HEADER = "hedgerow_header"
@@ -71,8 +71,8 @@ def to_table(job: Job) -> pa.Table:
 
 def _kind(job: Job, name: str) -> str:
     first, _, field = name.partition("/")
-    if first in job.banks:
-        scope = job.banks[first].layout.slots[field].scope
+    if first in job.memories:
+        scope = job.memories[first].layout.slots[field].scope
         return _KIND_OF_SCOPE.get(scope, scope)
     return "series" if first in BY_SERIES else "pool" if first in BY_POOL else first
 
@@ -221,12 +221,13 @@ def _joined(jobs: list[Job]) -> Job:
         )
         for name, like in {name: each[name] for each in ledgers for name in each}.items()
     }
-    for name, bank in whole.banks.items():
-        banks = [job.banks[name] for job in jobs]
-        for each in banks:
-            each.grow(positions=max(other.positions for other in banks))
-        bank.memory = {
-            scope: np.concatenate([each.memory[scope] for each in banks]) for scope in bank.memory
+    for name, memory in whole.memories.items():
+        memories = [job.memories[name] for job in jobs]
+        for each in memories:
+            each.grow(positions=max(other.positions for other in memories))
+        memory.arrays = {
+            scope: np.concatenate([each.arrays[scope] for each in memories])
+            for scope in memory.arrays
         }
-        bank.pool_of = whole.pool_of
+        memory.pool_of = whole.pool_of
     return whole

@@ -1,0 +1,1 @@
+"""What `hedgerow` exports: the ways in, and what they return."""

@@ -1,0 +1,158 @@
+"""Forecasts and outcomes in, one forecast out, for a whole table."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from importlib import import_module
+from typing import Any
+
+from hedgerow._api.combiner import Combiner
+from hedgerow._api.result import Result
+from hedgerow._engine.workers import using_threads
+from hedgerow._job.advance import advance
+from hedgerow._job.arrays import batch_from_arrays
+from hedgerow._job.catalogue import RuleLike
+from hedgerow._job.inputs import as_degrees, is_path, is_table
+from hedgerow._job.job import Job
+from hedgerow._job.run import Run
+from hedgerow._job.settings import read_settings
+from hedgerow._job.storage import load_job
+from hedgerow._util.atomic import PathLike
+from hedgerow._util.checks import whole
+from hedgerow.errors import HedgerowError
+from hedgerow.losses import BaseLoss
+
+Names = str | Sequence[str]
+Length = int | str | timedelta
+_ENGINES = {"pyspark": "spark", "dask": "dask"}
+
+
+def combine(
+    forecasts: Any,
+    y: Any = None,
+    *,
+    rule: RuleLike | None = None,
+    loss: str | BaseLoss | None = None,
+    experts: Sequence[Any] | None = None,
+    time: Names | None = None,
+    series: Names | None = None,
+    pool: Names | None = None,
+    issued: str | None = None,
+    known: Length | None = None,
+    block: Length | None = None,
+    delay: Length | None = None,
+    resume: PathLike | Result | Combiner | None = None,
+    window: Length | None = None,
+    reissue: bool = False,
+    prior: Sequence[float] | Mapping[str, float] | None = None,
+    discount: float | None = None,
+    gradient: bool | None = None,
+    seed: int | None = None,
+    level: float | Sequence[float] | None = None,
+    quantiles: Sequence[float] | None = None,
+    classes: Sequence[Any] | None = None,
+    truth: Any = None,
+    awake: Any = None,
+    time_format: str | None = None,
+    keep_weights: bool = True,
+    threads: int | None = None,
+) -> Result:
+    """Combine experts' forecasts into one, using only the outcomes known when each was issued.
+
+    A setting left as None takes its saved value on a resume, and otherwise the default below.
+
+    Args:
+        forecasts: a pandas, polars or Arrow table, or an array (rows, experts) or (rows, experts,
+            levels or classes). An empty cell is an expert asleep. A Spark or Dask dataframe gives
+            a lazy result, with `table`, `weight_table`, `scores`, `state` and `save`.
+        y: the outcomes, or the name of their column ("y"). An empty one is not yet known.
+        rule: a rule or its name; by default `Auto()`.
+        loss: "square" (default), "absolute", "percentage", "pinball:quantile=0.9", "log", "brier",
+            "zero_one", or a `Loss`.
+        experts: the experts' columns (by default all other numeric ones), or names for an array's.
+        time: the column(s) of the time that a row forecasts ("time", "ds", or the one with dates).
+        series: the column(s) that tell series apart ("series" or "unique_id").
+        pool: the column(s) that group series for `Auto` to learn across; by default one pool.
+        issued: the column of each row's issue time ("cutoff").
+        known: when an outcome becomes known: a column, or a duration after its time.
+        block: how many steps, or what duration such as "1d", are issued together (1).
+        delay: how many earlier blocks, or what duration, are still unsettled then (0).
+        resume: a state file, `Result` or `Combiner` to go on from. It is left unchanged.
+        window: how many steps, or what duration, the state remembers.
+        reissue: combine a changed row again, if its outcome is still to come.
+        prior: positive starting weights, in order or by name.
+        discount: in (0, 1]; what the rule keeps of its past after each round (1).
+        gradient: whether to learn from the loss's gradient, and so compete with the best mix.
+        seed: draw votes from the weights, instead of taking their majority.
+        level: percentages such as [80, 95], for intervals around a point forecast.
+        quantiles: the levels along an array's last axis.
+        classes: the labels along an array's last axis (0, 1, ...).
+        truth: a second table that holds the outcomes.
+        awake: an array (rows, experts), or a table, of degrees in [0, 1], for half-awake experts.
+        time_format: how times written as text are to be read, as for `strptime`.
+        keep_weights: False saves the memory of the (rows, experts) weights.
+        threads: how many to use; by default one for each processor, on large inputs.
+    """
+    named = isinstance(y, (str, int))
+    given = read_settings(
+        {
+            "rule": rule, "loss": loss, "gradient": gradient, "discount": discount, "seed": seed,
+            "level": level, "quantiles": quantiles, "classes": classes,
+            "block": block, "delay": delay, "window": window,
+            "target": y if named else None, "time": time, "series": series, "pool": pool,
+            "issued": issued, "known" if isinstance(known, str) else "lag": known,
+        }
+    )  # fmt: skip
+    engine = _engine_of(type(forecasts))
+    saved = None if resume is None or engine else _saved_job(resume, loss)
+    options: dict[str, Any] = {"keep_weights": keep_weights, "reissue": reissue}
+    threads = None if threads is None else whole("threads", threads, least=1)
+    if not (engine or is_table(forecasts) or is_path(forecasts)):
+        if truth is not None:
+            raise HedgerowError("truth is matched by columns, so the forecasts must be a table.")
+        job, batch = batch_from_arrays(forecasts, y, saved, given, experts, prior)
+        if is_table(awake):
+            from hedgerow.tables.awake import in_order_of
+
+            awake = in_order_of(job.experts, awake, None)
+        batch.degrees = as_degrees(awake, batch.source)
+        return result_of(advance(job, batch, **options))
+
+    from hedgerow.tables.combining import Request, combine_table
+
+    request = Request(None if named else y, saved, given, experts, prior, truth, awake, time_format)
+    if engine:
+        lazily = import_module(f"hedgerow.integrations.{engine}").combine
+        return lazily(forecasts, request, resume, options | {"threads": threads or 1})  # type: ignore[no-any-return]
+    with using_threads(threads):
+        run, frame, render = combine_table(forecasts, request, options)
+    return result_of(run, frame=frame, render=render)
+
+
+def _engine_of(kind: type) -> str | None:
+    """The integration that runs a distributed dataframe, told without importing its library."""
+    if kind.__name__ != "DataFrame":
+        return None
+    return _ENGINES.get(kind.__module__.partition(".")[0])
+
+
+def _saved_job(resume: PathLike | Result | Combiner, loss: str | BaseLoss | None) -> Job:
+    if isinstance(resume, Combiner):
+        return resume.job  # already a copy
+    if isinstance(resume, Result):
+        return resume.job.copy()
+    if not is_path(resume):
+        raise HedgerowError(f"resume takes a path, a Result or a Combiner, not {resume!r}.")
+    return load_job(resume, loss)
+
+
+def result_of(run: Run, **table: Any) -> Result:
+    count = run.batch.source.rows
+    return Result(
+        experts=list(run.job.experts),
+        weights=run.outputs.get("weights"),
+        regret=run.regret[:count],
+        trace=None if run.trace is None else run.trace[:count],
+        standing=run.job.standing(run.final),
+        run=run,
+        **table,
+    )

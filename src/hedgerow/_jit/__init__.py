@@ -1,0 +1,1 @@
+"""The machinery that compiles records and steps. Only this folder knows Numba's internals."""

@@ -1,0 +1,193 @@
+"""Give every field of a tree of records its place in memory."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, partial, wraps
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from hedgerow._jit.addresses import address_of, aligned
+from hedgerow._jit.lanes import WIDTH
+from hedgerow._jit.records import (
+    SCOPES,
+    WORDS_PER_FIELD,
+    Field,
+    ManyType,
+    RecordType,
+    fields_of,
+)
+from hedgerow._jit.vectors import padded
+from hedgerow._util.arrays import Floats
+
+P = ParamSpec("P")
+
+
+class Spec:
+    """A record class with what one use of it needs.
+
+    `values` holds its settings, its parts (a list for `Many`), and any kept field's starting value.
+    `axes` (sizes by name) and `scope` (where kept fields live) pass down to its parts.
+    """
+
+    def __init__(
+        self,
+        record: type,
+        /,
+        *,
+        axes: Mapping[str, int] | None = None,
+        scope: str | None = None,
+        **values: Any,
+    ) -> None:
+        self.record, self.axes, self.scope, self.values = record, axes or {}, scope, values
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where one field lies within the memory of its scope."""
+
+    scope: str
+    offset: int
+    shape: tuple[int, ...]
+    decay: int
+
+    @property
+    def room(self) -> tuple[int, ...]:
+        return (*self.shape[:-1], padded(self.shape[-1])) if self.shape else ()
+
+    def within(self, memory: Floats, spare: int = 0) -> Floats:
+        """A view of this field for every item of `memory`, with `spare` entries of padding."""
+        flat = memory[..., self.offset : self.offset + int(np.prod(self.room))]
+        values = flat.reshape(memory.shape[:-1] + self.room)
+        return values[..., : self.shape[-1] + spare] if self.shape else values
+
+
+class Layout:
+    """The plan, Numba type, field places and starting memory of a tree of parts."""
+
+    def __init__(self, root: Spec) -> None:
+        self.recipe: tuple[Any, ...] = Layout, (root,)
+        self.slots: dict[str, Slot] = {}
+        self.settings: dict[str, Any] = {}
+        self.records: set[type] = set()
+        self.sizes = dict.fromkeys(SCOPES, 0)
+        self._starts: list[tuple[Slot, Any]] = []
+        words, self.type = self._place(root, "", {}, "series")
+        self.plan = aligned((len(words),)).view(np.int64)
+        self.plan[:], self.plan_address = words, address_of(self.plan)
+        self.weight = sum(self.sizes.values()) + 100
+        """About how many numbers an event touches."""
+        self.blank = {scope: np.zeros(size) for scope, size in self.sizes.items()}
+        self.empty = {
+            scope: np.empty((0, 1, size) if scope in ("position", "cell") else (0, size))
+            for scope, size in self.sizes.items()
+            if scope != "scratch"
+        }
+        for slot, start in self._starts:
+            # A single number fills the padding too, whose first entry is what a newcomer inherits.
+            spare = WIDTH if np.ndim(start) == 0 else np.shape(start)[-1] - slot.shape[-1]
+            slot.within(self.blank[slot.scope], spare)[...] = start
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.recipe
+
+    def fields_in(self, scope: str) -> Iterator[tuple[str, Slot]]:
+        return ((name, slot) for name, slot in self.slots.items() if slot.scope == scope)
+
+    def _place(
+        self, part: Spec, path: str, axes: Mapping[str, int], scope: str
+    ) -> tuple[list[int], RecordType]:
+        axes, scope, fields = {**axes, **part.axes}, part.scope or scope, fields_of(part.record)
+        if strangers := set(part.values) - set(fields):
+            raise TypeError(f"{part.record.__name__} has no field {strangers.pop()!r}")
+        self.records.add(part.record)
+        self._align()
+        first, words, kinds = self.sizes[scope], [0] * (WORDS_PER_FIELD * len(fields)), {}
+        # Single numbers go first, so that vectors start on whole blocks; a span covers all others.
+        for name, field in sorted(fields.items(), key=lambda item: _turn(item[1])):
+            if field.place == "part":
+                inner, kinds[name], home = self._nest(part.values[name], path + name, axes, scope)
+                entry = [_extend(words, inner), SCOPES.index(home)]
+            elif field.place == "span":
+                entry = [first, self.sizes[scope] - first, self.sizes[scope] - first]
+            elif field.place == "decays":
+                entry = _append(words, self._decays(scope, first))
+            elif field.place == "setting":
+                self.settings[path + name] = part.values[name]
+                entry = _constant(words, field, part.values[name])
+            else:
+                entry = self._reserve(field, path + name, axes, scope)
+                self._starts.append((self.slots[path + name], part.values.get(name, field.start)))
+            start = list(fields).index(name) * WORDS_PER_FIELD
+            words[start : start + len(entry)] = entry
+            if _turn(field):
+                self._align()
+        self._align()
+        return words, RecordType(part.record, kinds)
+
+    def _nest(
+        self, inner: Spec | list[Spec], path: str, axes: Mapping[str, int], scope: str
+    ) -> tuple[list[int], Any, str]:
+        if isinstance(inner, Spec):
+            return *self._place(inner, f"{path}.", axes, scope), inner.scope or scope
+        words, kinds = [len(inner)] + [0] * (2 * len(inner)), set()
+        for index, item in enumerate(inner):
+            block, kind, home = self._nest(item, f"{path}.{index}", axes, scope)
+            words[1 + 2 * index : 3 + 2 * index] = _extend(words, block), SCOPES.index(home)
+            kinds.add(kind)
+        if len(kinds) != 1:
+            raise TypeError(f"{path} needs one or more parts, all made of the same classes")
+        return words, ManyType(kinds.pop()), scope
+
+    def _reserve(self, field: Field, name: str, axes: Mapping[str, int], scope: str) -> list[int]:
+        home, shape = scope if field.place == "kept" else field.place, [axes[a] for a in field.axes]
+        if shape:
+            self._align()
+        slot = self.slots[name] = Slot(home, self.sizes[home], tuple(shape), field.decay)
+        self.sizes[home] += int(np.prod(slot.room))
+        return [slot.offset, *shape[-1:], *slot.room[::-1]]
+
+    def _decays(self, scope: str, first: int) -> Floats:
+        decays = np.zeros(self.sizes[scope])
+        for _, slot in self.fields_in(scope):
+            slot.within(decays, WIDTH)[...] = slot.decay
+        return decays[first:]
+
+    def _align(self) -> None:
+        self.sizes = {scope: size + -size % WIDTH for scope, size in self.sizes.items()}
+
+
+def planned(describe: Callable[P, Spec]) -> Callable[P, Layout]:
+    """Make a function that describes a tree return its layout, remembered and picklable."""
+
+    @wraps(describe)
+    def lay_out(*arguments: P.args, **keywords: P.kwargs) -> Layout:
+        layout = Layout(describe(*arguments, **keywords))
+        # A plan can hold addresses of this process, so another one builds its own.
+        layout.recipe = partial(remembered, **keywords), arguments
+        return layout
+
+    remembered: Any = lru_cache(256)(lay_out)
+    return remembered  # type: ignore[no-any-return]
+
+
+def _turn(field: Field) -> int:
+    return {"part": 2, "span": 3, "decays": 3}.get(field.place, 1 if field.axes else 0)
+
+
+def _extend(words: list[int], more: list[int]) -> int:
+    """Add words from the next whole block on, and return where they start."""
+    words += [0] * (-len(words) % WIDTH) + more
+    return len(words) - len(more)
+
+
+def _append(words: list[int], values: Any) -> list[int]:
+    room = np.zeros(padded(len(values)))
+    room[: len(values)] = values
+    return [_extend(words, room.view(np.int64).tolist()), len(values), len(room)]
+
+
+def _constant(words: list[int], field: Field, value: Any) -> list[int]:
+    if field.axes:
+        return _append(words, value)
+    return [int(np.float64(value).view(np.int64)) if field.kind is float else int(value)]

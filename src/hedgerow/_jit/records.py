@@ -1,0 +1,232 @@
+"""Records: classes whose fields live in plain arrays and whose methods compile.
+
+A record class only declares. `Layout` gives every field of a tree of records its place and writes
+those places, with the settings, into a *plan*. Compiled code sees a record as a few pointers, so
+methods can call and override each other, and hold other records, at no cost.
+"""
+
+import inspect
+import operator
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    infer_getattr,
+    infer_global,
+    signature,
+)
+from numba.extending import lower_builtin
+
+from hedgerow._jit.lanes import DOUBLE, WIDTH, WORD, primitive
+from hedgerow._jit.steps import template_of
+from hedgerow._jit.vectors import FLOATS, INT, MATRIX, VECTOR, Matrix, Vector, pack, structure
+
+SCOPES = ("scratch", "ticket", "series", "pool", "position", "cell")
+WORDS_PER_FIELD = 4
+
+Place = Literal["kept", "ticket", "scratch", "setting", "part", "span", "decays"]
+R_co = TypeVar("R_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Field:
+    """Where a field lives, and its shape: the last of `axes` runs along a vector."""
+
+    place: Place
+    axes: tuple[str, ...] = ()
+    start: float = 0.0
+    decay: int = 0
+    kind: Any = None
+
+
+def kept(*axes: str, start: float = 0.0, decay: int = 0) -> Any:
+    """What the learner remembers. Forgetting multiplies it by `discount ** decay`."""
+    return Field("kept", axes, start, decay)
+
+
+def issued(*axes: str) -> Any:
+    """Written when a row is issued, and found again when that row settles."""
+    return Field("ticket", axes)
+
+
+def scratch(*axes: str) -> Any:
+    """Working room, whose content does not outlive an event."""
+    return Field("scratch", axes)
+
+
+def setting(*axes: str) -> Any:
+    """A constant of the run. Changing it compiles nothing."""
+    return Field("setting", axes)
+
+
+def part() -> Any:
+    """Another record, or `Many` of one class."""
+    return Field("part")
+
+
+class Many(Protocol, Generic[R_co]):
+    """Records of one class, each with its own settings and scope."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> R_co: ...
+
+
+class Record:
+    """Base of every record class. Vectors run over the experts unless they name another axis."""
+
+
+@cache
+def fields_of(record: type) -> dict[str, Field]:
+    """The declared fields of a record class, inherited ones first."""
+    fields = {}
+    for name, kind in typing.get_type_hints(record).items():
+        field = getattr(record, name, None)
+        if isinstance(field, Field):
+            axes = field.axes or (("experts",) if kind is Vector else ())
+            fields[name] = replace(field, axes=axes, kind=kind)
+    return fields
+
+
+_WORDS = types.CPointer(INT)
+# Its plan, the current address of each scope, and the three scopes that its own fields use.
+_PLAN, _HOMES, _KEPT, _TICKET, _SCRATCH = range(5)
+_pointers = structure(_WORDS, _WORDS, FLOATS, FLOATS, FLOATS)
+
+
+@_pointers
+class RecordType(types.Type):  # type: ignore[misc]
+    """What Numba specialises on: a record's class and those of its parts, never a setting."""
+
+    def __init__(self, record: type, parts: Mapping[str, Any]) -> None:
+        self.record, self.parts = record, dict(parts)
+        inner = ",".join(str(kind) for kind in parts.values())
+        # Notebooks redefine classes under the same name.
+        unique = "" if is_builtin(record) else id(record)
+        super().__init__(f"{record.__module__.split('.')[-1]}.{record.__name__}{unique}({inner})")
+
+
+@_pointers
+class ManyType(types.Type):  # type: ignore[misc]
+    def __init__(self, item: RecordType) -> None:
+        self.item = item
+        super().__init__(f"many({item})")
+
+
+def is_builtin(record: type) -> bool:
+    """Whether a class is hedgerow's own, not a user's."""
+    return record.__module__.partition(".")[0] == "hedgerow"
+
+
+_KINDS = {float: types.float64, int: INT, bool: types.boolean, Vector: VECTOR, Matrix: MATRIX}
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = RecordType
+
+    def generic_resolve(self, record: RecordType, name: str) -> Any:
+        if field := fields_of(record.record).get(name):
+            return record.parts[name] if field.place == "part" else _KINDS[field.kind]
+        method = getattr(record.record, name, None)
+        return (
+            types.BoundFunction(template_of(method), record) if inspect.isfunction(method) else None
+        )
+
+
+@infer_global(len)
+@infer_global(operator.getitem)
+class _Items(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, given: tuple[Any, ...], keywords: Any) -> Any:
+        if not isinstance(given[0], ManyType):
+            return None
+        return signature(given[0].item, given[0], INT) if given[1:] else signature(INT, given[0])
+
+
+def _word(builder: Any, plan: Any, index: Any) -> Any:
+    word = builder.load(builder.gep(plan, [WORD(index) if isinstance(index, int) else index]))
+    # A plan never changes, so LLVM may read it once, outside the loops.
+    word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return word
+
+
+def _home(builder: Any, homes: Any, scope: Any) -> Any:
+    return builder.inttoptr(builder.load(builder.gep(homes, [scope])), DOUBLE.as_pointer())
+
+
+def _enter(builder: Any, holder: Any, offset: Any, scope: Any) -> Any:
+    plan, homes, _, ticket, spare = cgutils.unpack_tuple(builder, holder, 5)
+    inner = builder.gep(plan, [offset])
+    return pack(builder, inner, homes, _home(builder, homes, scope), ticket, spare)
+
+
+def _locate(builder: Any, record: RecordType, value: Any, name: str) -> tuple[Field, Any, Any]:
+    """A field, a reader of its words in the plan, and its address."""
+    fields = fields_of(record.record)
+    plan, start = builder.extract_value(value, _PLAN), list(fields).index(name) * WORDS_PER_FIELD
+    holder = {"kept": _KEPT, "span": _KEPT, "ticket": _TICKET, "scratch": _SCRATCH}
+    base = builder.extract_value(value, holder.get(fields[name].place, _PLAN))
+    return (
+        fields[name],
+        lambda index: _word(builder, plan, start + index),
+        lambda: builder.gep(
+            builder.bitcast(base, DOUBLE.as_pointer()), [_word(builder, plan, start)]
+        ),
+    )
+
+
+@lower_getattr_generic(RecordType)  # type: ignore[untyped-decorator]
+def _get(context: Any, builder: Any, record: RecordType, value: Any, name: str) -> Any:
+    field, word, address = _locate(builder, record, value, name)
+    if field.place == "part":
+        return _enter(builder, value, word(0), word(1))
+    if field.axes:
+        shape = [word(1 + index) for index in range(len(field.axes) + 1)]
+        # Knowing that there is always a block saves a test before every loop.
+        shape[1].set_metadata("range", builder.module.add_metadata([WORD(WIDTH), WORD(2**40)]))
+        return pack(builder, address(), *shape)
+    if field.place != "setting":
+        return context.cast(builder, builder.load(address()), types.float64, _KINDS[field.kind])
+    if field.kind is float:
+        return builder.bitcast(word(0), DOUBLE)
+    return context.cast(builder, word(0), INT, _KINDS[field.kind])
+
+
+@lower_setattr_generic(RecordType)  # type: ignore[untyped-decorator]
+def _set(context: Any, builder: Any, call: Any, values: Any, name: str) -> None:
+    field, _, address = _locate(builder, call.args[0], values[0], name)
+    if field.axes or field.place in ("setting", "part"):
+        raise TypeError(f"{name} cannot be assigned: only single numbers that are not settings can")
+    builder.store(context.cast(builder, values[1], call.args[1], types.float64), address())
+
+
+@lower_builtin(len, ManyType)  # type: ignore[untyped-decorator]
+def _count(context: Any, builder: Any, call: Any, values: Any) -> Any:
+    return _word(builder, builder.extract_value(values[0], _PLAN), 0)
+
+
+@lower_builtin(operator.getitem, ManyType, INT)  # type: ignore[untyped-decorator]
+def _item(context: Any, builder: Any, call: Any, values: Any) -> Any:
+    # After the count come an offset and a scope for each item.
+    plan = builder.gep(builder.extract_value(values[0], _PLAN), [builder.shl(values[1], WORD(1))])
+    return _enter(builder, values[0], _word(builder, plan, 1), _word(builder, plan, 2))
+
+
+def binder(record: RecordType) -> Any:
+    """A compiled function from the addresses of a plan and of the scopes' table to its record."""
+
+    def emit(builder: Any, plan: Any, homes: Any) -> Any:
+        # Unrolling loops over a few blocks makes the kernel slower, both to compile and to run.
+        builder.function.attributes.add("optsize")
+        plan, homes = (builder.inttoptr(address, WORD.as_pointer()) for address in (plan, homes))
+        scopes = (WORD(SCOPES.index(name)) for name in ("series", "ticket", "scratch"))
+        return pack(builder, plan, homes, *(_home(builder, homes, scope) for scope in scopes))
+
+    return primitive("bind", record, (INT, INT), emit)

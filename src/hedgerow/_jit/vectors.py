@@ -1,0 +1,199 @@
+"""Views of memory for compiled steps: no reference counts, no allocation, no negative indexes.
+
+`vector[3]` is a float. `for k in blocks(vector)` visits it a few at a time, and then `vector[k]` is
+lanes. Blocks run past `len(vector)` into padding, which the engine provides.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NewType, Protocol, TypeVar
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import lower_builtin, models, register_model
+
+from hedgerow._jit.lanes import (
+    DOUBLE,
+    DOUBLES,
+    INDEX,
+    LANES,
+    WIDTH,
+    WORD,
+    define,
+    intrinsic,
+    primitive,
+    shuffle,
+)
+
+Block = NewType("Block", object)
+T = TypeVar("T")
+
+
+class Vector(Protocol):
+    """Floats in a row, usually one for each expert."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int | Block, /) -> Any: ...
+    def __setitem__(self, index: int | Block, value: Any, /) -> None: ...
+
+
+class Matrix(Protocol):
+    """Vectors of one length; `matrix[i][k]` reads one entry or block."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, row: int, /) -> Vector: ...
+
+
+def padded(size: int) -> int:
+    """The room that a vector takes: whole blocks, with at least one spare entry."""
+    return (size // WIDTH + 1) * WIDTH
+
+
+def structure(*members: Any) -> Callable[[T], T]:
+    """Declare that the values of a Numba type are a plain struct of `members`."""
+    fields = [(f"member{index}", member) for index, member in enumerate(members)]
+
+    def declare(kind: T) -> T:
+        register_model(kind)(lambda manager, found: models.StructModel(manager, found, fields))
+        return kind
+
+    return declare
+
+
+def pack(builder: Any, *values: Any) -> Any:
+    """The struct that holds these LLVM values."""
+    return cgutils.make_anonymous_struct(builder, values)
+
+
+def _unpack(builder: Any, value: Any) -> Any:
+    return cgutils.unpack_tuple(builder, value, len(value.type.elements))
+
+
+FLOATS, INT = types.CPointer(types.float64), types.int64
+
+
+@structure(FLOATS, INT, INT)
+class VectorType(types.Type):  # type: ignore[misc]
+    """Data, size and room."""
+
+
+@structure(FLOATS, INT, INT, INT)
+class MatrixType(types.Type):  # type: ignore[misc]
+    """Data, the size and room of a row, and the number of rows."""
+
+
+@structure(INT)
+class BlockType(types.Type):  # type: ignore[misc]
+    """The index of a block's first entry."""
+
+
+@structure(types.EphemeralPointer(INT), INT)
+class BlocksType(types.SimpleIteratorType):  # type: ignore[misc]
+    """The next block, and where to stop."""
+
+
+VECTOR, MATRIX, BLOCK = VectorType("vector"), MatrixType("matrix"), BlockType("block")
+BLOCKS = BlocksType("blocks", BLOCK)
+
+
+def _entry(builder: Any, vector: Any, index: Any) -> Any:
+    return builder.gep(builder.extract_value(vector, 0), [index], inbounds=True)
+
+
+def _block(builder: Any, vector: Any, block: Any) -> Any:
+    entry = _entry(builder, vector, builder.extract_value(block, 0))
+    return builder.bitcast(entry, DOUBLES.as_pointer())
+
+
+def _row(builder: Any, matrix: Any, row: Any) -> Any:
+    _, size, room, _ = _unpack(builder, matrix)
+    return pack(builder, _entry(builder, matrix, builder.mul(row, room)), size, room)
+
+
+def _store(locate: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, vector: Any, index: Any, value: Any) -> Any:
+        if value.type == DOUBLES:
+            # Else `v[k] = where(mask, new, v[k])` becomes a masked store, many times slower on AMD.
+            value = intrinsic("arithmetic.fence")(builder, value)
+        builder.store(value, locate(builder, vector, index), align=8)
+        return cgutils.voidptr_t(None)
+
+    return emit
+
+
+def _load(locate: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda builder, vector, index: builder.load(locate(builder, vector, index), align=8)
+
+
+define(operator.getitem, types.float64, (VECTOR, INT), _load(_entry))
+define(operator.getitem, LANES, (VECTOR, BLOCK), _load(_block))
+define(operator.getitem, VECTOR, (MATRIX, INT), _row)
+define(operator.setitem, types.none, (VECTOR, INT, types.float64), _store(_entry))
+define(operator.setitem, types.none, (VECTOR, BLOCK, LANES), _store(_block))
+define(len, INT, (VECTOR,), lambda builder, vector: builder.extract_value(vector, 1))
+define(len, INT, (MATRIX,), lambda builder, matrix: builder.extract_value(matrix, 3))
+
+
+def _start_blocks(builder: Any, vector: Any) -> Any:
+    counter = cgutils.alloca_once_value(builder, WORD(0))
+    return pack(builder, counter, builder.extract_value(vector, 2))
+
+
+@lower_builtin("iternext", BlocksType)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
+def _next_block(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
+    counter, room = _unpack(builder, values[0])
+    start = builder.load(counter)
+    result.set_valid(builder.icmp_signed("<", start, room))
+    result.yield_(pack(builder, start))
+    builder.store(builder.add(start, WORD(WIDTH), flags=["nsw"]), counter)
+
+
+def _view(builder: Any, address: Any, size: Any) -> Any:
+    whole_blocks = builder.and_(size, WORD(-WIDTH))
+    return pack(builder, builder.inttoptr(address, DOUBLE.as_pointer()), size, whole_blocks)
+
+
+def _tail(builder: Any, vector: Any) -> Any:
+    _, size, start = _unpack(builder, vector)
+    present = ir.Constant(ir.VectorType(WORD, WIDTH), None)
+    present = builder.insert_element(present, builder.sub(size, start), INDEX(0))
+    lanes = ir.Constant(present.type, list(range(WIDTH)))
+    mask = builder.icmp_signed("<", lanes, shuffle(builder, present, [0] * WIDTH))
+    address = _block(builder, vector, pack(builder, start))
+    values = [address, INDEX(8), mask, ir.Constant(DOUBLES, [math.nan] * WIDTH)]
+    kind = ir.FunctionType(DOUBLES, [value.type for value in values])
+    load = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.load.v{WIDTH}f64.p0")
+    return builder.call(load, values)
+
+
+def _prefetch(builder: Any, address: Any) -> Any:
+    values = [builder.inttoptr(address, cgutils.voidptr_t), INDEX(0), INDEX(3), INDEX(1)]
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
+    return cgutils.voidptr_t(None)
+
+
+def _pointer(kind: Any, target: Any) -> Callable[[int], Any]:
+    def emit(builder: Any, address: Any) -> Any:
+        return builder.inttoptr(address, target.as_pointer())
+
+    return primitive(f"{kind}s", types.CPointer(kind), (INT,), emit)  # type: ignore[no-any-return]
+
+
+blocks: Callable[[Vector], Iterator[Block]] = primitive("blocks", BLOCKS, (VECTOR,), _start_blocks)
+# A caller's array has no padding: `blocks` of this view stops at its last whole block.
+view: Callable[[int, int], Vector] = primitive("view", VECTOR, (INT, INT), _view)
+# What is left of a view after its whole blocks, filled up with NaN. It reads nothing beyond.
+tail: Callable[[Vector], Any] = primitive("tail", LANES, (VECTOR,), _tail)
+last_block: Callable[[Vector], Block] = primitive(
+    "last_block", BLOCK, (VECTOR,), lambda b, v: pack(b, b.sub(b.extract_value(v, 2), WORD(WIDTH)))
+)
+prefetch: Callable[[int], None] = primitive("prefetch", types.none, (INT,), _prefetch)
+float64s = _pointer(types.float64, DOUBLE)
+float32s = _pointer(types.float32, ir.FloatType())
+int64s = _pointer(types.int64, WORD)
+int32s = _pointer(types.int32, ir.IntType(32))

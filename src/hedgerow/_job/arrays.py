@@ -1,0 +1,116 @@
+"""Forecasts and outcomes that come as arrays."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from numpy.typing import NDArray
+
+from hedgerow._engine.source import Source
+from hedgerow._job.batch import Batch
+from hedgerow._job.inputs import array_experts, as_array, as_numbers, check_size, expert_names
+from hedgerow._job.job import Job
+from hedgerow._job.labels import code_votes
+from hedgerow._job.opening import code_outcomes, open_job
+from hedgerow._util.arrays import Floats
+from hedgerow.errors import HedgerowError, StateError
+
+_COLUMN_SETTINGS = {"target", "time", "series", "pool", "issued", "known"}
+
+
+def batch_from_arrays(
+    forecasts: Any,
+    outcomes: Any,
+    saved: Job | None,
+    given: Mapping[str, Any],
+    experts: Sequence[Any] | None,
+    prior: Any,
+) -> tuple[Job, Batch]:
+    """Check arrays (rows, experts) or (rows, experts, components), and their outcomes."""
+    values = as_array(forecasts, "the forecasts")
+    if values.ndim not in (2, 3):
+        shown = f"of shape {values.shape}" if values.ndim else f"a {type(forecasts).__name__}"
+        raise HedgerowError(
+            "The forecasts must be a dataframe, or an array of shape (rows, experts) or (rows, "
+            f"experts, levels or classes), not {shown}."
+        )
+    check_size(*values.shape[:2])
+    if not _COLUMN_SETTINGS.isdisjoint(given):
+        raise HedgerowError("Only a dataframe has columns to name; these forecasts are an array.")
+    if outcomes is None and saved is None:
+        raise HedgerowError("An array of forecasts needs an array of outcomes: combine(x, y).")
+    if saved is None:
+        given = _shaped(given, values.shape[2:])
+    if saved is None and experts is None and prior is None:
+        job = _blank_job(values.shape[1], *given.items()).copy()
+    else:
+        job = open_job(saved, given)
+    if len(job.series) > 1:
+        raise StateError("The state has several series, so it needs a table that names them.")
+    if experts is None and job.experts:
+        if values.shape[1] != len(job.experts):
+            raise StateError(
+                f"The state has {len(job.experts)} experts, and the array {values.shape[1]} "
+                "columns. Name the columns with `experts`."
+            )
+        names: Sequence[str] = job.experts
+    else:
+        names = array_experts(experts, values.shape[1])
+    coded = outcome_array(job, [None] * len(values) if outcomes is None else outcomes, len(values))
+    if job.settings.loss.on_votes:
+        values = code_votes(values, job.labels, lambda at: f"Row {at[0] + 1}, column {at[1] + 1}")
+    values = as_numbers(values, "the forecasts")
+    if names is not job.experts or prior is not None or job.labels:
+        job.admit(names, prior)
+    source = stacked_source(
+        job, values[:, None] if values.ndim == 2 else values.swapaxes(1, 2), names
+    )
+    named = {"series_names": job.series, "pool_names": job.pools} if job.series else {}
+    return job, Batch(source=source, outcomes=coded, **named)  # type: ignore[arg-type]
+
+
+@lru_cache(16)
+def _blank_job(experts: int, *given: tuple[str, Any]) -> Job:
+    """A job to copy, which is quicker than making one: that shows on a hundred rows."""
+    job = open_job(None, dict(given))
+    job.admit(expert_names(experts))
+    job.enrol([""], [""])
+    for memory in job.memories.values():
+        memory.grow(tickets=1)
+    return job
+
+
+def _shaped(given: Mapping[str, Any], components: tuple[int, ...]) -> Mapping[str, Any]:
+    """Settings for a third axis that was not described: under log or Brier loss, it is classes."""
+    if not components or "quantiles" in given or "classes" in given:
+        return given
+    if "loss" in given and given["loss"].on_probabilities:
+        return {**given, "classes": tuple(map(str, range(components[0])))}
+    raise HedgerowError(
+        f"Each expert gives {components[0]} values. Pass their levels as `quantiles`, or for class "
+        "probabilities loss='log' or loss='brier'."
+    )
+
+
+def outcome_array(job: Job, outcomes: Any, count: int) -> Floats:
+    cells = as_array(outcomes, "the outcomes")
+    if cells.shape not in ((count,), (count, 1)):
+        raise HedgerowError(
+            f"There are {count} rows of forecasts, so the outcomes must have the shape ({count},), "
+            f"not {cells.shape}."
+        )
+    return code_outcomes(job, cells.reshape(count), lambda at: f"Row {at[0] + 1} of the outcomes")
+
+
+def stacked_source(job: Job, values: NDArray[Any], names: Sequence[str]) -> Source:
+    """An array (rows, components, `names`) as a source over all the job's experts."""
+    if values.shape[1] != (width := job.settings.widths["forecast"]):
+        raise HedgerowError(f"Each expert must give {width} value(s) a row, not {values.shape[1]}.")
+    if list(names) == job.experts:
+        return Source(values)
+    index = {name: column for column, name in enumerate(names)}
+    columns = [
+        [values[:, component, index[name]] if name in index else None for name in job.experts]
+        for component in range(width)
+    ]
+    return Source(columns, len(values))

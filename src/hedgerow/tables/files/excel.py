@@ -1,0 +1,144 @@
+"""Read and write workbooks."""
+
+import re
+import warnings
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import polars as pl
+
+from hedgerow.errors import HedgerowError, HedgerowWarning, listing, unknown
+from hedgerow.tables.files import limits
+from hedgerow.tables.files.cells import Conventions, clean_text, type_columns
+from hedgerow.tables.files.layout import HEAD_ROWS, find_header, name_columns, trim_rows
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
+
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+_LAST_CELL = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
+_ERROR_VALUE = re.compile(rb"<v>(#[A-Z/0]+[!?])</v>")
+
+
+def read_workbook(file: Path, sheet: str | None, conventions: Conventions) -> pl.DataFrame:
+    """Read the named sheet, or else the first visible one that holds a table."""
+    import fastexcel
+
+    try:
+        _check_size(file)
+        book = fastexcel.read_excel(file.read_bytes())
+        if sheet is not None and sheet not in book.sheet_names:
+            raise unknown("sheet", sheet, book.sheet_names)
+        names = book.sheet_names if sheet is None else [sheet]
+        found = {name: _table(book, name, hidden_too=sheet is not None) for name in names}
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise HedgerowError("it is not a workbook, or it is damaged.") from error
+    tables = {name: table for name, table in found.items() if table is not None}
+    if not tables:
+        raise HedgerowError("no sheet has a row of column names.")
+    with_numbers = [name for name, table in tables.items() if _has_numbers(table)]
+    chosen, *others = with_numbers or tables
+    if others:
+        message = f"Read the sheet {chosen!r}, not {listing(others)}. Choose with --sheet."
+        warnings.warn(message, HedgerowWarning, stacklevel=3)
+    _warn_of_error_cells(file)
+    return pl.DataFrame(
+        _typed(column, conventions) for column in trim_rows(tables[chosen], conventions)
+    )
+
+
+def write_workbook(frame: pl.DataFrame, file: IO[bytes]) -> None:
+    """Write one sheet, in which text is never a formula or a link."""
+    import xlsxwriter
+
+    if frame.height >= _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
+        raise HedgerowError(
+            f"{frame.height:,} rows by {frame.width:,} columns do not fit in a workbook. "
+            "Write .csv or .parquet."
+        )
+    frame = frame.with_columns(
+        pl.selectors.float().fill_nan(None),
+        pl.selectors.datetime(time_zone="*").dt.to_string("iso:strict"),
+        (pl.selectors.nested() | pl.selectors.binary()).cast(pl.String),
+    )
+    options = {
+        "constant_memory": True,
+        "nan_inf_to_errors": True,
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    }
+    with xlsxwriter.Workbook(file, options) as book:
+        sheet = book.add_worksheet("hedgerow")
+        sheet.add_write_handler(str, type(sheet).write_string)
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, frame.width - 1, 18)
+        sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
+        for number, row in enumerate(frame.iter_rows(), start=1):
+            sheet.write_row(number, 0, row)
+
+
+def _check_size(file: Path) -> None:
+    """A sheet is held as a dense grid, so one stray cell far away can fill the memory."""
+    if not zipfile.is_zipfile(file):
+        limits.check_bytes(file.stat().st_size, most=limits.MAX_WORKBOOK_BYTES)
+        return
+    with zipfile.ZipFile(file) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        limits.check_bytes(size, file.stat().st_size, limits.MAX_WORKBOOK_BYTES)
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                last = _LAST_CELL.search(member.read(4096))
+            if last:
+                columns = sum((letter - 64) * 26**n for n, letter in enumerate(last[1][::-1]))
+                limits.check_shape(int(last[2]), columns, limits.MAX_WORKBOOK_CELLS)
+
+
+def _table(book: "ExcelReader", name: str, *, hidden_too: bool) -> pl.DataFrame | None:
+    """A sheet's cells as text below their names, to be typed as a CSV file's are."""
+    sheet = book.load_sheet(name, header_row=None, dtypes="string")
+    if not sheet.height or not (hidden_too or sheet.visible == "visible"):
+        return None
+    cells = clean_text(sheet.to_polars())
+    head = cells.head(HEAD_ROWS).fill_null("").rows()
+    index = find_header(head, cells.width)
+    if index is None:
+        return None
+    numbers = book.load_sheet(name, header_row=None, dtypes="float").to_polars()
+    exact = pl.DataFrame(map(_exact, cells[index + 1 :], numbers[index + 1 :]))
+    return name_columns(exact, head[index])
+
+
+def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Undo what fastexcel does to cells as text: it rounds numbers, and pads dates and clocks."""
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    text = text.zip_with(~rounded, numbers.cast(pl.String)).str.strip_prefix("1899-12-31 ")
+    days = text.str.strip_suffix(" 00:00:00")
+    return text if days.str.contains(":").any() else days
+
+
+def _typed(column: pl.Series, conventions: Conventions) -> pl.Series:
+    """Only numbers stored as text have commas. In any other column the point is decimal."""
+    as_text = column.str.contains(",", literal=True).any()
+    conventions = replace(
+        conventions, unsettled=",", decimal=conventions.decimal if as_text else "."
+    )
+    return type_columns(column.to_frame(), conventions).to_series()
+
+
+def _warn_of_error_cells(file: Path) -> None:
+    """fastexcel reads the result of a broken formula as an empty cell."""
+    if not zipfile.is_zipfile(file):
+        return
+    with zipfile.ZipFile(file) as archive:
+        for name in archive.namelist():
+            xml = archive.read(name) if name.startswith("xl/worksheets/") else b""
+            if error := _ERROR_VALUE.search(xml):
+                message = f"The workbook has cells with {error[1].decode()}, which count as empty."
+                warnings.warn(message, HedgerowWarning, stacklevel=4)
+                return
+
+
+def _has_numbers(table: pl.DataFrame) -> bool:
+    head = table.head(HEAD_ROWS).cast(pl.Float64, strict=False)
+    return sum(column.count() > 0 for column in head) > 1

@@ -1,0 +1,1 @@
+"""Forecast hubs in the hubverse format."""
