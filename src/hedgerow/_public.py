@@ -9,6 +9,7 @@ from hedgerow._api.result import Result
 from hedgerow._engine.mixer import Round, RuleState
 from hedgerow._jit.records import kept, setting
 from hedgerow._jit.vectors import Vector
+from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError, StateError
 from hedgerow.losses import Loss
 from hedgerow.oracles.hindsight import Hindsight, Oracle, hindsight
@@ -40,6 +41,7 @@ __all__ = [
     "WMC",
     "AdaHedge",
     "AdaNormalHedge",
+    "Alert",
     "Allocation",
     "Allocator",
     "Auto",

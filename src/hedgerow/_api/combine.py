@@ -9,15 +9,17 @@ from hedgerow._api.combiner import Combiner
 from hedgerow._api.result import Result
 from hedgerow._engine.workers import using_threads
 from hedgerow._job.advance import advance
-from hedgerow._job.arrays import batch_from_arrays
+from hedgerow._job.arrays import add_inputs, batch_from_arrays
 from hedgerow._job.catalogue import RuleLike
-from hedgerow._job.inputs import as_degrees, is_path, is_table
+from hedgerow._job.inputs import is_path, is_table
 from hedgerow._job.job import Job
+from hedgerow._job.row_inputs import context_of_arrays
 from hedgerow._job.run import Run
 from hedgerow._job.settings import read_settings
 from hedgerow._job.storage import load_job
 from hedgerow._util.atomic import PathLike
 from hedgerow._util.checks import whole
+from hedgerow.alerts import collecting
 from hedgerow.errors import HedgerowError
 from hedgerow.losses import BaseLoss
 
@@ -40,6 +42,11 @@ def combine(
     known: Length | None = None,
     block: Length | None = None,
     delay: Length | None = None,
+    timezone: str | None = None,
+    context: Any = None,
+    floor: Any = None,
+    cap: Any = None,
+    retract: Any = None,
     resume: PathLike | Result | Combiner | None = None,
     window: Length | None = None,
     reissue: bool = False,
@@ -76,6 +83,12 @@ def combine(
         known: when an outcome becomes known: a column, or a duration after its time.
         block: how many steps, or what duration such as "1d", are issued together (1).
         delay: how many earlier blocks, or what duration, are still unsettled then (0).
+        timezone: the zone whose calendar `block="1d"` and other durations follow.
+        context: the columns that are known when a row is issued, such as a weather forecast or a
+            holiday; beside arrays, an array (rows, columns) or a table.
+        floor, cap: limits for the forecast and every interval's end: a number or a column; beside
+            arrays, a number or one for each row.
+        retract: a table of the series and times whose outcomes are withdrawn.
         resume: a state file, `Result` or `Combiner` to go on from. It is left unchanged.
         window: how many steps, or what duration, the state remembers.
         reissue: combine a changed row again, if its outcome is still to come.
@@ -93,6 +106,9 @@ def combine(
         threads: how many to use; by default one for each processor, on large inputs.
     """
     named = isinstance(y, (str, int))
+    engine = _engine_of(type(forecasts))
+    has_columns = engine or is_table(forecasts) or is_path(forecasts)
+    beside = {} if has_columns or context is None else context_of_arrays(context)
     given = read_settings(
         {
             "rule": rule, "loss": loss, "gradient": gradient, "discount": discount, "seed": seed,
@@ -100,32 +116,43 @@ def combine(
             "block": block, "delay": delay, "window": window,
             "target": y if named else None, "time": time, "series": series, "pool": pool,
             "issued": issued, "known" if isinstance(known, str) else "lag": known,
+            "timezone": timezone, "context": [*beside] or context,
+            "floor": None if _is_by_row(floor) else floor, "cap": None if _is_by_row(cap) else cap,
         }
     )  # fmt: skip
-    engine = _engine_of(type(forecasts))
     saved = None if resume is None or engine else _saved_job(resume, loss)
     options: dict[str, Any] = {"keep_weights": keep_weights, "reissue": reissue}
     threads = None if threads is None else whole("threads", threads, least=1)
-    if not (engine or is_table(forecasts) or is_path(forecasts)):
-        if truth is not None:
-            raise HedgerowError("truth is matched by columns, so the forecasts must be a table.")
+    if not has_columns:
+        if truth is not None or retract is not None:
+            name = "retract" if truth is None else "truth"
+            raise HedgerowError(f"{name} is matched by columns, so the forecasts must be a table.")
         job, batch = batch_from_arrays(forecasts, y, saved, given, experts, prior)
         if is_table(awake):
             from hedgerow.tables.awake import in_order_of
 
             awake = in_order_of(job.experts, awake, None)
-        batch.degrees = as_degrees(awake, batch.source)
+        add_inputs(job, batch, awake, beside, floor, cap)
         return result_of(advance(job, batch, **options))
 
     from hedgerow.tables.combining import Request, combine_table
 
-    request = Request(None if named else y, saved, given, experts, prior, truth, awake, time_format)
+    request = Request(
+        None if named else y, saved, given, experts, prior, truth, awake, time_format, retract
+    )
+    if _is_by_row(floor) or _is_by_row(cap):
+        raise HedgerowError("Beside a table, floor and cap are each a number or a column's name.")
     if engine:
         lazily = import_module(f"hedgerow.integrations.{engine}").combine
         return lazily(forecasts, request, resume, options | {"threads": threads or 1})  # type: ignore[no-any-return]
-    with using_threads(threads):
+    with using_threads(threads), collecting() as alerts:
         run, frame, render = combine_table(forecasts, request, options)
+    run.alerts[:0] = alerts
     return result_of(run, frame=frame, render=render)
+
+
+def _is_by_row(limit: Any) -> bool:
+    return hasattr(limit, "__len__") and not isinstance(limit, str)
 
 
 def _engine_of(kind: type) -> str | None:

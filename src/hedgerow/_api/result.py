@@ -23,6 +23,7 @@ from hedgerow._scores.totals import Totals, add_up, quantile_scores
 from hedgerow._util.arrays import Codes, Flags, Floats
 from hedgerow._util.atomic import PathLike
 from hedgerow._util.names import OFFSET, OUTPUT
+from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError
 from hedgerow.losses import as_loss
 from hedgerow.report.summary import COUNTS, as_json, describe_combination, shares
@@ -51,6 +52,11 @@ class Result(BaseResult):
     @property
     def settings(self) -> Settings:
         return self.run.job.settings
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """Everything about this run that a person should look at."""
+        return self.run.alerts
 
     @cached_property
     def forecast(self) -> NDArray[Any]:

@@ -103,6 +103,9 @@ class Combining(Task):
     """Negative, unless votes are drawn at random."""
     draws: float = kept()
     final: Vector = issued("components")
+    given: Vector = issued("components")
+    """What the caller was given, if that `differs` from `final` because this is a replay."""
+    differs: bool = issued()
     losses: Vector = scratch()
 
     def issue(self, call: Call, row: int) -> int:
@@ -124,6 +127,10 @@ class Combining(Task):
             self.decide()
         elif len(final) > 1 and not self.scoring.classes:
             sort_given(final)
+        self.differs = False
+        for component in range(len(final) if call.given else 0):
+            given = self.given[component] = float64s(call.given)[row * len(final) + component]
+            self.differs = self.differs or abs(given - final[component]) > 0
         write_row(final, call.results, row)
         write_row(learner.weights, call.weights, row)
         write_row(learner.offset, call.offsets, row)
@@ -144,7 +151,9 @@ class Combining(Task):
             if fault:
                 return fault
             learner.report(call.trace, row)
-            regret = self.tally.add(paid, self.losses, advice.awake, advice.graded)
+            excess = scoring.loss_of(self.given, outcome) - paid if self.differs else 0.0
+            self.tally.add_excess(excess, advice.awake)
+            regret = self.tally.add(paid + excess, self.losses, advice.awake, advice.graded)
         if call.regrets:
             float64s(call.regrets)[row] = regret
         return 0

@@ -44,18 +44,29 @@ class Call(NamedTuple):
     # By event: its row, and its code.
     event_rows: int = 0
     event_codes: int = 0
-    # By row: inputs (see `Source`), then outputs.
+    # By row. Those that `ROW_INPUTS` describes are each a `Source`; the others are plain arrays.
     series_of_row: int = 0
     position_of_row: int = 0
     source: int = 0
     experts: int = 0
     degrees: int = 0
+    context: int = 0
+    limits: int = 0
+    clock: int = 0
     outcomes: int = 0
+    # What intervals are laid around; and in a replay, the forecasts that were really given.
+    centres: int = 0
+    given: int = 0
+    # Outputs, by row. `rows.py` describes the causes and the marks.
     results: int = 0
     weights: int = 0
     offsets: int = 0
     regrets: int = 0
     trace: int = 0
+    causes: int = 0
+    outcome_marks: int = 0
+    expert_marks: int = 0
+    context_marks: int = 0
     # Whether events move from series to series, through more memory than the cache holds.
     is_vast: int = 0
 

@@ -88,8 +88,7 @@ class Memory:
         """Every lasting field by name, with one entry past each vector: a newcomer's state."""
         return {
             name: slot.within(self.arrays[slot.scope], spare=1)
-            for name, slot in self.layout.slots.items()
-            if slot.scope != "scratch"
+            for name, slot in self.layout.saved.items()
         }
 
     def call(self, addresses: dict[str, int]) -> tuple[int, Floats]:
@@ -140,13 +139,17 @@ def _filled(shape: tuple[int, ...], values: Floats) -> Floats:
 def restored(
     layout: Layout, counts: Mapping[str, int], pool_of: Codes, fields: Mapping[str, Floats]
 ) -> Memory:
-    """A memory filled from another's `export`. Experts added since take the spare entry."""
+    """A memory filled from another's `export`. Experts added since take the spare entry.
+
+    A field that `fields` lacks keeps its starting value.
+    """
     memory = Memory(layout)
     memory.grow(**counts)
     memory.pool_of = pool_of
     for name, target in memory.export().items():
-        saved = fields[name]
-        if layout.slots[name].shape:
+        if (saved := fields.get(name)) is None:
+            continue
+        if layout.saved[name].shape:
             window = target[tuple(map(slice, saved.shape[:-1]))]
             window[...] = saved[..., -1:]
             window[..., : saved.shape[-1]] = saved

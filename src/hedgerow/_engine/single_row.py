@@ -28,5 +28,5 @@ class SingleRow:
         self.loop = loop_for(memory.layout)
         arrays = {"results": self.results, "weights": self.weights, "regrets": self.regret}
         addresses = {name: address_of(array) for name, array in arrays.items()}
-        addresses |= {"source": self._source.address, "offsets": address_of(offsets)}
+        addresses |= {"source": self._source.address, "centres": address_of(offsets)}
         self.call, self._room = memory.call(addresses)

@@ -14,6 +14,15 @@ class Tally(Record):
     regret: Vector = kept(start=-math.inf)
     """Minus infinity until the expert first wakes, so that it cannot be the best."""
     discounted: Vector = kept()
+    excess: Vector = kept()
+    """What the forecasts that were given lost beyond those of a replay, discounted like regret."""
+    has_excess: bool = kept()
+
+    def add_excess(self, excess: float, awake: Vector) -> None:
+        if excess or self.has_excess:
+            self.has_excess = True
+            for k in blocks(awake):
+                self.excess[k] = self.discount * self.excess[k] + excess * awake[k]
 
     def add(self, paid: float, losses: Vector, awake: Vector, degrees: bool) -> float:
         """Count one round, weighted by `awake` if `degrees`; return the regret to the best."""

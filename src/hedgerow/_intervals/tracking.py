@@ -147,7 +147,7 @@ class Model(Record):
 
 
 class Tracking(Task):
-    """Reads the experts as its source and their combination as `offsets`; writes the ends."""
+    """Reads the experts as its source and their combination as `centres`; writes the ends."""
 
     history: History = part()
     position: Position = part()
@@ -157,7 +157,7 @@ class Tracking(Task):
     keeps_sign: bool = setting()
     corrections: Vector = kept("levels")
     """The widest level first, like the lower ends."""
-    forecast: float = issued()
+    forecast: float = issued(start=math.nan)
     disagreement: float = issued()
     usual: float = issued()
     size: float = issued()
@@ -168,7 +168,7 @@ class Tracking(Task):
     degrees: Vector = scratch()
 
     def issue(self, call: Call, row: int) -> int:
-        self.forecast = float64s(call.offsets)[row]
+        self.forecast = float64s(call.centres)[row]
         for end in range(len(self.ends)):
             self.ends[end] = math.nan
         if not math.isnan(self.forecast):

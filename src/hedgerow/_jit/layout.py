@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial, wraps
+from functools import cached_property, lru_cache, partial, wraps
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -28,6 +28,7 @@ class Spec:
 
     `values` holds its settings, its parts (a list for `Many`), and any kept field's starting value.
     `axes` (sizes by name) and `scope` (where kept fields live) pass down to its parts.
+    `saved_as` names an item of a list in state files, in place of its index.
     """
 
     def __init__(
@@ -37,9 +38,11 @@ class Spec:
         *,
         axes: Mapping[str, int] | None = None,
         scope: str | None = None,
+        saved_as: str | None = None,
         **values: Any,
     ) -> None:
         self.record, self.axes, self.scope, self.values = record, axes or {}, scope, values
+        self.saved_as = saved_as
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Slot:
     offset: int
     shape: tuple[int, ...]
     decay: int
+    axes: tuple[str, ...]
+    saved_as: str
 
     @property
     def room(self) -> tuple[int, ...]:
@@ -72,7 +77,7 @@ class Layout:
         self.records: set[type] = set()
         self.sizes = dict.fromkeys(SCOPES, 0)
         self._starts: list[tuple[Slot, Any]] = []
-        words, self.type = self._place(root, "", {}, "series")
+        words, self.type = self._place(root, "", (), {}, "series")
         self.plan = aligned((len(words),)).view(np.int64)
         self.plan[:], self.plan_address = words, address_of(self.plan)
         self.weight = sum(self.sizes.values()) + 100
@@ -91,11 +96,20 @@ class Layout:
     def __reduce__(self) -> tuple[Any, ...]:
         return self.recipe
 
+    @cached_property
+    def saved(self) -> dict[str, Slot]:
+        """The fields that outlive an event, by their names in state files, in order of those."""
+        lasting = [slot for slot in self.slots.values() if slot.scope != "scratch"]
+        saved = {slot.saved_as: slot for slot in sorted(lasting, key=lambda slot: slot.saved_as)}
+        if len(saved) < len(lasting):
+            raise TypeError("two fields are saved under one name")
+        return saved
+
     def fields_in(self, scope: str) -> Iterator[tuple[str, Slot]]:
         return ((name, slot) for name, slot in self.slots.items() if slot.scope == scope)
 
     def _place(
-        self, part: Spec, path: str, axes: Mapping[str, int], scope: str
+        self, part: Spec, path: str, saved: tuple[str, ...], axes: Mapping[str, int], scope: str
     ) -> tuple[list[int], RecordType]:
         axes, scope, fields = {**axes, **part.axes}, part.scope or scope, fields_of(part.record)
         if strangers := set(part.values) - set(fields):
@@ -105,8 +119,10 @@ class Layout:
         first, words, kinds = self.sizes[scope], [0] * (WORDS_PER_FIELD * len(fields)), {}
         # Single numbers go first, so that vectors start on whole blocks; a span covers all others.
         for name, field in sorted(fields.items(), key=lambda item: _turn(item[1])):
+            saved_as = (*saved, name if field.saved_as is None else field.saved_as)
             if field.place == "part":
-                inner, kinds[name], home = self._nest(part.values[name], path + name, axes, scope)
+                value = part.values[name]
+                inner, kinds[name], home = self._nest(value, path + name, saved_as, axes, scope)
                 entry = [_extend(words, inner), SCOPES.index(home)]
             elif field.place == "span":
                 entry = [first, self.sizes[scope] - first, self.sizes[scope] - first]
@@ -116,7 +132,7 @@ class Layout:
                 self.settings[path + name] = part.values[name]
                 entry = _constant(words, field, part.values[name])
             else:
-                entry = self._reserve(field, path + name, axes, scope)
+                entry = self._reserve(field, path + name, saved_as, axes, scope)
                 self._starts.append((self.slots[path + name], part.values.get(name, field.start)))
             start = list(fields).index(name) * WORDS_PER_FIELD
             words[start : start + len(entry)] = entry
@@ -126,24 +142,34 @@ class Layout:
         return words, RecordType(part.record, kinds)
 
     def _nest(
-        self, inner: Spec | list[Spec], path: str, axes: Mapping[str, int], scope: str
+        self,
+        inner: Spec | list[Spec],
+        path: str,
+        saved: tuple[str, ...],
+        axes: Mapping[str, int],
+        scope: str,
     ) -> tuple[list[int], Any, str]:
         if isinstance(inner, Spec):
-            return *self._place(inner, f"{path}.", axes, scope), inner.scope or scope
+            return *self._place(inner, f"{path}.", saved, axes, scope), inner.scope or scope
         words, kinds = [len(inner)] + [0] * (2 * len(inner)), set()
         for index, item in enumerate(inner):
-            block, kind, home = self._nest(item, f"{path}.{index}", axes, scope)
+            saved_as = (*saved, item.saved_as or str(index))
+            block, kind, home = self._nest(item, f"{path}.{index}", saved_as, axes, scope)
             words[1 + 2 * index : 3 + 2 * index] = _extend(words, block), SCOPES.index(home)
             kinds.add(kind)
         if len(kinds) != 1:
             raise TypeError(f"{path} needs one or more parts, all made of the same classes")
         return words, ManyType(kinds.pop()), scope
 
-    def _reserve(self, field: Field, name: str, axes: Mapping[str, int], scope: str) -> list[int]:
+    def _reserve(
+        self, field: Field, name: str, saved: tuple[str, ...], axes: Mapping[str, int], scope: str
+    ) -> list[int]:
         home, shape = scope if field.place == "kept" else field.place, [axes[a] for a in field.axes]
         if shape:
             self._align()
-        slot = self.slots[name] = Slot(home, self.sizes[home], tuple(shape), field.decay)
+        saved_as = ".".join(filter(None, saved))
+        slot = Slot(home, self.sizes[home], tuple(shape), field.decay, field.axes, saved_as)
+        self.slots[name] = slot
         self.sizes[home] += int(np.prod(slot.room))
         return [slot.offset, *shape[-1:], *slot.room[::-1]]
 

@@ -45,16 +45,22 @@ class Field:
     start: float = 0.0
     decay: int = 0
     kind: Any = None
+    saved_as: str | None = None
+    """Its name in state files, if that is not the attribute's. A part may have the empty name."""
 
 
-def kept(*axes: str, start: float = 0.0, decay: int = 0) -> Any:
-    """What the learner remembers. Forgetting multiplies it by `discount ** decay`."""
-    return Field("kept", axes, start, decay)
+def kept(*axes: str, start: float = 0.0, decay: int = 0, saved_as: str | None = None) -> Any:
+    """What the learner remembers. Forgetting multiplies it by `discount ** decay`.
+
+    A saved job that lacks the field gives it the value `start`. To rename the attribute without
+    changing any file, pass its old name as `saved_as`.
+    """
+    return Field("kept", axes, start, decay, saved_as=saved_as)
 
 
-def issued(*axes: str) -> Any:
-    """Written when a row is issued, and found again when that row settles."""
-    return Field("ticket", axes)
+def issued(*axes: str, start: float = 0.0, saved_as: str | None = None) -> Any:
+    """Written when a row is issued, and found again when that row settles. Saved as `kept` is."""
+    return Field("ticket", axes, start, saved_as=saved_as)
 
 
 def scratch(*axes: str) -> Any:
@@ -67,9 +73,9 @@ def setting(*axes: str) -> Any:
     return Field("setting", axes)
 
 
-def part() -> Any:
+def part(*, saved_as: str | None = None) -> Any:
     """Another record, or `Many` of one class."""
-    return Field("part")
+    return Field("part", saved_as=saved_as)
 
 
 class Many(Protocol, Generic[R_co]):

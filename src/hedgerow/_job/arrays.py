@@ -8,10 +8,18 @@ from numpy.typing import NDArray
 
 from hedgerow._engine.source import Source
 from hedgerow._job.batch import Batch
-from hedgerow._job.inputs import array_experts, as_array, as_numbers, check_size, expert_names
+from hedgerow._job.inputs import (
+    array_experts,
+    as_array,
+    as_degrees,
+    as_numbers,
+    check_size,
+    expert_names,
+)
 from hedgerow._job.job import Job
 from hedgerow._job.labels import code_votes
 from hedgerow._job.opening import code_outcomes, open_job
+from hedgerow._job.row_inputs import context_column, context_source, limits_source
 from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError, StateError
 
@@ -60,13 +68,28 @@ def batch_from_arrays(
     if job.settings.loss.on_votes:
         values = code_votes(values, job.labels, lambda at: f"Row {at[0] + 1}, column {at[1] + 1}")
     values = as_numbers(values, "the forecasts")
-    if names is not job.experts or prior is not None or job.labels:
+    if names is not job.experts or prior is not None or job.labels or "context" in given:
         job.admit(names, prior)
     source = stacked_source(
         job, values[:, None] if values.ndim == 2 else values.swapaxes(1, 2), names
     )
     named = {"series_names": job.series, "pool_names": job.pools} if job.series else {}
     return job, Batch(source=source, outcomes=coded, **named)  # type: ignore[arg-type]
+
+
+def add_inputs(
+    job: Job, batch: Batch, awake: Any, context: Mapping[str, NDArray[Any]], floor: Any, cap: Any
+) -> None:
+    """Give a batch what came beside its arrays. A limit that is not given is the job's."""
+    rows, settings = batch.source.rows, job.settings
+    if degrees := as_degrees(awake, batch.source):
+        batch.inputs["degrees"] = degrees
+    if context:
+        columns = {name: context_column(cells) for name, cells in context.items()}
+        batch.inputs["context"] = context_source(job, columns, rows)
+    floor, cap = (settings.floor if floor is None else floor), settings.cap if cap is None else cap
+    if limits := limits_source(floor, cap, rows):
+        batch.inputs["limits"] = limits
 
 
 @lru_cache(16)

@@ -44,6 +44,8 @@ class Job:
     prior: tuple[float, ...] | None = None
     ignored: list[str] = field(default_factory=list)
     """Columns that are known not to be in use, retired experts among them."""
+    context: list[str] = field(default_factory=list)
+    """Every context column that the job has had, in the engine's order."""
     labels: list[Any] = field(default_factory=list)
     """The votes seen so far: the first is coded 1, the second 0."""
     lapsed: bool = False
@@ -88,6 +90,7 @@ class Job:
             levels=settings.quantiles,
             classes=len(settings.classes),
             blocked=settings.block != 1 or settings.issued is not None,
+            context=len(self.context),
             seed=settings.seed,
             tie=0 if len(labels) == 2 and labels[1] > labels[0] else 1,
         )
@@ -143,6 +146,12 @@ class Job:
                 for name, filler in [("values", np.nan), ("weights", 0.0)]
                 if name in self.ledger
             }
+        if added := [name for name in self.settings.context if name not in self.context]:
+            self.context = self.context + added
+            if "causes" in self.ledger:
+                self.ledger = self.ledger | {
+                    "causes": _widened(self.ledger["causes"], len(added), 0)
+                }
         self.experts, self.prior = experts, wanted or self.prior
         for name, layout in self.layouts().items():
             if name not in self.memories:

@@ -56,8 +56,8 @@ def gather_rows(job: Job, batch: Batch, series: Codes) -> tuple[Columns, Flags, 
     if settings.known:
         rows["known"] = _ticks(batch.known, time)
     forecast, too_old = batch.source.has_values(), np.zeros(count, bool)
-    if batch.bands:
-        forecast |= batch.bands.has_values()
+    if "bands" in batch.inputs:
+        forecast |= batch.inputs["bands"].has_values()
     if not ledger:
         return rows, forecast, too_old
     too_old = time < (oldest := job.oldest[job.pools_of(series)])

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from hedgerow._engine.memory import Memory
+from hedgerow._engine.rows import CAUSES, MARKS
 from hedgerow._job.batch import Batch
 from hedgerow._job.job import Columns, Job
 from hedgerow._job.rows import remembered
 from hedgerow._job.timing import Timeline, Timing
 from hedgerow._job.window import Window, close_window
 from hedgerow._util.arrays import Codes, Flags, Floats, has_nan
+from hedgerow.alerts import Alert
 from hedgerow.rules.base import Rule
 
 
@@ -39,6 +41,9 @@ class Run:
     rows: Columns
     final: Memory
     """The forecasts' memory once every outcome in hand is learned, even those not yet due."""
+    marks: Columns = field(default_factory=dict)
+    """The engine's `MARKS` that this run made, for a stack or intervals; else empty."""
+    alerts: list[Alert] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     skipped: Flags | None = None
     """The batch's rows that came too late for a forecast."""
@@ -85,5 +90,11 @@ def start_run(job: Job, batch: Batch, rows: Columns, keep_weights: bool, regret:
         outputs["weights"] = np.empty((count, len(job.experts)))
     if not isinstance(rule, Rule):
         outputs["correction"] = np.empty((count, widths["forecast"]))
+        if keep_weights:
+            outputs["causes"] = np.zeros((count, len(CAUSES) + len(job.context)))
+    marks = {}
+    if rule.pooled or job.settings.level:
+        sizes = zip(MARKS, (1, len(job.experts), len(job.context)), strict=True)
+        marks = {name: np.zeros((len(regret), size), np.int8) for name, size in sizes}
     trace = np.empty((len(regret), 3)) if rule.exponential else None
-    return Run(job, batch, outputs, trace, regret, rows, job.memories["forecast"])
+    return Run(job, batch, outputs, trace, regret, rows, job.memories["forecast"], marks)

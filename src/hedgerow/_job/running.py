@@ -14,6 +14,7 @@ from hedgerow._job.refusals import bad_outcome, refusal
 from hedgerow._job.run import Run
 from hedgerow._job.timing import Timing
 from hedgerow._util.arrays import Codes, Flags
+from hedgerow._util.ticks import DATED
 from hedgerow.errors import HedgerowError
 
 # Below this many numbers, starting threads costs more than it saves.
@@ -95,19 +96,25 @@ def _run_memory(
     source, extra = batch.source, {}
     if name == "forecast":
         extra = {"weights": outputs.get("weights"), "offsets": outputs.get("correction")}
-        extra |= {"regrets": run.regret, "trace": run.trace}
+        extra |= {"regrets": run.regret, "trace": run.trace, "causes": outputs.get("causes")}
     elif name == "bands":
         absent = [[None] * source.experts] * outputs[name].shape[1]
-        source = batch.bands or Source(absent, source.rows)
+        source = batch.inputs.get("bands") or Source(absent, source.rows)
     else:
-        extra = {"offsets": outputs["forecast"]}  # intervals read their centre there
+        extra = {"centres": outputs["forecast"]}
     # A row is read before its weights are written, so until then it can lie in their place.
     read = source.packed(extra.get("weights")) if schedule.jumps else source
+    clock = None
+    if run.job.clock in DATED and run.marks:
+        wall = run.rows["time"] + run.rows["offset"] if "offset" in run.rows else run.rows["time"]
+        clock = Source(wall[:, None, None])
     try:
         memory.run(
             schedule,
             source=read,
-            degrees=batch.degrees,
+            **{name: each for name, each in batch.inputs.items() if name != "bands"},
+            **({} if name == "bands" else run.marks),
+            clock=clock,
             series_of_row=run.rows.get("series"),
             position_of_row=position,
             outcomes=run.rows["outcome"],

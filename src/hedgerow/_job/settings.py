@@ -1,5 +1,6 @@
 """What a job was told to do. A resumed job keeps every setting that it is not given again."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
@@ -48,6 +49,11 @@ class Settings:
     known: str | None = None
     lag: Span | None = None
     """`known`, when it is a duration rather than a column."""
+    timezone: str | None = None
+    context: tuple[str, ...] = ()
+    floor: float | str | None = None
+    cap: float | str | None = None
+    """Each a number, or the name of a column."""
     hub: str | None = None
     """A hub's output type. A hub's round never learns from a time that it forecasts."""
 
@@ -110,6 +116,10 @@ def _percentages(name: str, value: Any) -> tuple[float, ...]:
     return levels
 
 
+def _limit(name: str, value: Any) -> float | str:
+    return value if isinstance(value, str) else number(name, value, above=-math.inf)
+
+
 def _flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise HedgerowError(f"{name} must be True or False, not {value!r}.")
@@ -128,11 +138,16 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "delay": as_span,
     "lag": lambda _, value: as_span("known, unless it names a column,", value),
     **dict.fromkeys(["level", "bands"], _percentages),
-    **dict.fromkeys(["classes", "time", "series", "pool"], _names),
-    **dict.fromkeys(["target", "issued", "known", "hub"], lambda _, value: str(value) or None),
+    **dict.fromkeys(["classes", "time", "series", "pool", "context"], _names),
+    **dict.fromkeys(["floor", "cap"], _limit),
+    **dict.fromkeys(
+        ["target", "issued", "known", "hub", "timezone"], lambda _, value: str(value) or None
+    ),
 }
 # What concerns tables alone stays open for as long as a job has only been fed round by round.
-_OF_TABLES = {"delay", "target", "time", "series", "pool", "known", "lag", "hub"}
+_OF_TABLES = {"delay", "target", "time", "series", "pool", "known", "lag", "hub", "timezone"}
+# What may change on a running job.
+CHANGEABLE = {"window", "context", "floor", "cap"}
 
 
 def read_settings(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -160,7 +175,7 @@ def _new_settings(*items: tuple[str, Any]) -> Settings:
 
 def resumed_settings(saved: Settings, given: Mapping[str, Any], has_rows: bool) -> Settings:
     """The saved settings, which those given again must not contradict."""
-    free = {"window"} if has_rows else {"window", *_OF_TABLES}
+    free = CHANGEABLE if has_rows else CHANGEABLE | _OF_TABLES
     for name, value in given.items():
         old = getattr(saved, name)
         # A user's loss is code, which no file holds: it is given again, and known by its name.
@@ -195,6 +210,15 @@ def _checked(settings: Settings) -> Settings:
         (settings.classes and not loss.on_probabilities, "Classes take log or brier loss."),
         (len(settings.classes) == 1, "Class probabilities need two or more classes."),
         (settings.level and spread, "level adds intervals to point forecasts only."),
+        (
+            settings.context and not rule.pooled,
+            f"{rule.name} weights experts by their losses alone, so it takes no context. Use Auto "
+            "or a Stack, or leave context out.",
+        ),
+        (
+            (settings.floor, settings.cap) != (None, None) and (settings.classes or loss.on_votes),
+            "floor and cap limit numbers, not votes or classes.",
+        ),
         (settings.issued and settings.block != 1, "Give block or issued, not both."),
         (waits and not rule.takes("delay"), f"{rule.name} cannot run with a block or a delay."),
     ):

@@ -14,19 +14,20 @@ from uuid import UUID
 import numpy as np
 
 from hedgerow._engine.memory import restored
-from hedgerow._job.job import BY_POOL, BY_SERIES, NEVER, Columns, Job
+from hedgerow._job.job import BY_POOL, BY_SERIES, Columns, Job
+from hedgerow._job.migrations import migrated
 from hedgerow._job.settings import settings_from_plain, settings_to_plain
 from hedgerow._util.atomic import PathLike, destination, replacing
 from hedgerow.errors import HedgerowError, StateError
 from hedgerow.losses import BaseLoss
 
-VERSION = 2
+VERSION = 3
 _MAGIC = b"hedgerow state\n\0"
 _HEAD = struct.Struct("<16sQQ")  # magic, version, length of the header
 _DIGEST = hashlib.sha256().digest_size
 _FACTS = ("experts", "ignored", "labels", "lapsed", "clock", "time_format", "series", "pools")
 _ARRAYS = ("pool_of", *BY_SERIES, *BY_POOL)
-_TYPES = ("<f8", "<i8", "<i4")
+_TYPES = ("<f8", "<i8", "<i4", "|i1")
 _KEY_READERS: dict[str, Callable[[str], Hashable]] = {
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
@@ -41,6 +42,7 @@ def take_apart(job: Job) -> tuple[dict[str, Any], Columns]:
     header = {name: getattr(job, name) for name in _FACTS} | {
         "settings": settings_to_plain(job.settings),
         "prior": job.prior,
+        "context": job.context,
         "tickets": job.tickets if job.memories else 0,
         "positions": {name: memory.positions for name, memory in job.memories.items()},
         "waiting": [
@@ -60,15 +62,16 @@ def put_together(
     header: Mapping[str, Any], arrays: Columns, version: int, loss: str | BaseLoss | None
 ) -> Job:
     """The inverse of `take_apart`, as that was in any format `version`."""
-    if version < 2:
-        arrays = arrays | {"learned_singly": np.full(len(header["series"]), NEVER)}
+    settings = settings_from_plain(header["settings"], loss)
+    header, arrays = migrated(dict(header), arrays, settings, version)
 
     def under(prefix: str) -> Columns:
         found = (name.partition("/") for name in arrays)
         return {rest: arrays[f"{prefix}/{rest}"] for first, _, rest in found if first == prefix}
 
     job = Job(
-        settings_from_plain(header["settings"], loss),
+        settings,
+        context=header.get("context", []),
         prior=header["prior"] and tuple(header["prior"]),
         ledger=under("ledger"),
     )

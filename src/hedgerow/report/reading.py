@@ -53,7 +53,7 @@ def view_of_combination(result: Combined) -> View:
     run, count = result.run, len(result.regret)
     job, ledger, settings = run.job, run.job.ledger, run.job.settings
     ticks = run.rows.get("time", np.arange(job.counted[0] - count, job.counted[0]))
-    values = _values(run.batch.source, run.batch.degrees)
+    values = _values(run.batch.source, run.batch.inputs.get("degrees"))
     weights: Reader | None = None if result.weights is None else result.weights.__getitem__
     if ledger:
         values = _joined(values, count, _values(Source(ledger["values"]), None))

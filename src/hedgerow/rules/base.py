@@ -34,6 +34,8 @@ class Setup:
     classes: int = 0
     blocked: bool = False
     """Whether rows have positions: in a block, or among the horizons of an issue."""
+    context: int = 0
+    """How many context columns the job has had. New ones come last; a dropped one stays empty."""
     seed: int | None = None
     tie: int = 1
     """Which of the votes 0 and 1 wins a tie."""

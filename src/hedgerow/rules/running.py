@@ -20,7 +20,7 @@ from hedgerow.rules.base import Method, Rule, Setup
 def task_layout(rule: Method, setup: Setup) -> Spec:
     """The task that combines forecasts under `setup.loss`, or without one allocates on losses."""
     rule.validate(setup)
-    axes = {"experts": setup.experts, "components": setup.components}
+    axes = {"experts": setup.experts, "components": setup.components, "context": setup.context}
     advice, tally = setup.advice(), Spec(Tally, discount=setup.discount)
     if setup.loss:
         return Spec(
@@ -84,6 +84,8 @@ class Regrets:
         bounds = self.rule.bounds(Snapshot(self.memory, "learner." if loss else ""), self.setup)
         if bounds is None or not np.isfinite(bounds).any():
             return None
+        # A proof covers the forecasts of a replay, not those that were given before it.
+        bounds = bounds + Snapshot(self.memory).tally.excess
         # Some certificates are attained exactly, so rounding must not leave them a hair short.
         bounds = bounds + 1e-12 * np.abs(bounds)
         return np.where(np.isnan(self.regrets) | np.isinf(bounds), np.nan, bounds)

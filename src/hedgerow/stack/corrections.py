@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.mixer import dot
@@ -34,7 +35,7 @@ class Correction(Component):
         self.check("penalty")
         self.check("persistence", at_most=1)
 
-    def settings(self, index: int) -> dict[str, float]:
+    def settings(self, index: int) -> dict[str, Any]:
         return {"index": index, "penalty": self.penalty, "persistence": self.persistence}
 
 
@@ -166,4 +167,4 @@ class Tilt(Correction):
     """
 
     def state(self, setup: Setup, index: int) -> Spec:
-        return Spec(TiltState, scope=self.scope, **self.settings(index))  # type: ignore[arg-type]
+        return Spec(TiltState, scope=self.scope, **self.settings(index))

@@ -1,5 +1,6 @@
 """What members and corrections have in common, and running any mixture of their classes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -49,8 +50,8 @@ class Proposer(Record):
 class Chain(Proposer):
     """Proposers of one class, then the rest. Each class is compiled once, however many use it."""
 
-    items: Many[Proposer] = part()
-    rest: Proposer = part()
+    items: Many[Proposer] = part(saved_as="")
+    rest: Proposer = part(saved_as="")
 
     def propose(self, advice: Advice, layer: Any) -> None:
         for item in range(len(self.items)):
@@ -66,13 +67,26 @@ class Chain(Proposer):
 def chain(components: Sequence[Component], setup: Setup, first: int = 0) -> Spec:
     """One proposer that runs all of `components`, numbered from `first`."""
     groups: dict[Any, list[Spec]] = {}
-    for index, component in enumerate(components, first):
+    for index, (component, name) in enumerate(
+        zip(components, saved_names(components), strict=True), first
+    ):
         state = component.state(setup, index)
+        state.saved_as = name
         groups.setdefault(_classes(state), []).append(state)
     linked = Spec(Proposer, index=0)
     for items in reversed(groups.values()):
         linked = Spec(Chain, index=0, items=items, rest=linked)
     return linked
+
+
+def saved_names(components: Sequence[Component]) -> list[str]:
+    """Each one's name in state files: its class, its scope and a count among those alike."""
+    seen, names = Counter[str](), []
+    for component in components:
+        name = "-".join([component.name, *filter(None, [getattr(component, "scope", None)])])
+        seen[name] += 1
+        names.append(f"{name}-{seen[name]}")
+    return names
 
 
 def _classes(state: Spec) -> tuple[Any, ...]:

@@ -22,6 +22,7 @@ from hedgerow.tables.experts import NOT_NAMED, are_labels, copies_of, why_not_ex
 from hedgerow.tables.frames import Frame, cells_of, numbers_of
 from hedgerow.tables.keys import read_keys
 from hedgerow.tables.roles import columns_in, find_roles
+from hedgerow.tables.row_inputs import read_row_inputs
 from hedgerow.tables.times import Times, read_times, refuse_gaps
 
 
@@ -76,7 +77,11 @@ def batch_from_table(
     unused = {name for name, reason in left_out.items() if reason != "empty"}
     if ignored := {*job.ignored, *unused}:
         job.ignored = sorted(ignored.difference(columns.without(left_out).names))
-    batch = Batch(source=source, bands=bands, outcomes=coded, left_out=left_out)
+    inputs = {} if bands is None else {"bands": bands}
+    wanted = job.settings.context or (job.settings.floor, job.settings.cap) != (None, None)
+    if wanted:
+        inputs |= read_row_inputs(frame, job, bool(source.has_values().any()))
+    batch = Batch(source=source, inputs=inputs, outcomes=coded, left_out=left_out)
     _add_keys_and_times(frame, job, batch, time_format)
     return job, batch
 

@@ -43,7 +43,8 @@ def combine_table(
         job, batch, frame, render = read_hub_batch(table, request)
     else:
         job, batch, frame = _read_plain(frame, request)
-    batch.degrees = as_degrees(in_order_of(job.experts, request.awake, frame), batch.source)
+    if degrees := as_degrees(in_order_of(job.experts, request.awake, frame), batch.source):
+        batch.inputs["degrees"] = degrees
     return _advance_past_clock_changes(job, batch, options), frame, render
 
 

@@ -22,6 +22,7 @@ class Request:
     truth: Any
     awake: Any
     time_format: str | None
+    retract: Any = None
 
     def setting(self, name: str, default: Any = None) -> Any:
         """A setting as given, or else as saved."""

@@ -54,6 +54,8 @@ def _time_columns(frame: Frame, named: list[str], taken: Collection[str | None])
 
 def columns_in(roles: Mapping[str, Any]) -> list[str]:
     """The names of the columns that have a role."""
-    single = [roles.get(role) for role in ("target", "issued", "known")]
-    several = [name for role in ("time", "series", "pool") for name in roles.get(role, ())]
-    return [name for name in (*single, *several) if name]
+    single = [roles.get(role) for role in ("target", "issued", "known", "floor", "cap")]
+    several = [
+        name for role in ("time", "series", "pool", "context") for name in roles.get(role, ())
+    ]
+    return [name for name in (*single, *several) if name and isinstance(name, str)]

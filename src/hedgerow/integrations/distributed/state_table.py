@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from hedgerow._job.batch import SEPARATOR
 from hedgerow._job.job import BY_POOL, BY_SERIES, Columns, Job
-from hedgerow._job.settings import settings_to_plain
+from hedgerow._job.settings import CHANGEABLE, settings_to_plain
 from hedgerow._job.storage import VERSION, put_together, take_apart
 from hedgerow._util.arrays import Ticks
 from hedgerow.errors import StateError, listing
@@ -72,7 +72,7 @@ def to_table(job: Job) -> pa.Table:
 def _kind(job: Job, name: str) -> str:
     first, _, field = name.partition("/")
     if first in job.memories:
-        scope = job.memories[first].layout.slots[field].scope
+        scope = job.memories[first].layout.saved[field].scope
         return _KIND_OF_SCOPE.get(scope, scope)
     return "series" if first in BY_SERIES else "pool" if first in BY_POOL else first
 
@@ -180,7 +180,7 @@ def _unpacked(blob: pa.Array, dtype: np.dtype[Any]) -> tuple[NDArray[Any], Ticks
 
 def _conform(job: Job, template: Job) -> None:
     ours, theirs = (settings_to_plain(each.settings) for each in (template, job))
-    differing = [name for name in ours if ours[name] != theirs[name] and name != "window"]
+    differing = [name for name in ours if ours[name] != theirs[name] and name not in CHANGEABLE]
     if template.experts[: len(job.experts)] != job.experts or job.labels != template.labels:
         differing.append("experts")
     if differing:

@@ -1,0 +1,25 @@
+"""What a row brings to the engine besides the experts' values, and what it takes away.
+
+Each input is a `Source` of shape (rows, components, entries), which a step reads with
+`read_row(call.NAME, row, component, vector)`. NaN is a missing cell, and an address of 0 a missing
+input. Settling sees none of them, so a step keeps what it needs in `issued` fields.
+
+- `degrees`: how awake each expert is, from 0 to 1.
+- `bands`: the experts' own interval ends. They are the values of a learner of their own.
+- `context`: an entry for each context column. A cell is a number in the component `NUMBER` (true
+  and false are 1 and 0), or a category in `CATEGORY`, as a positive hash of its text.
+- `limits`: two entries, `FLOOR` and `CAP`.
+- `clock`: one entry, the row's local time in microseconds since 1970. Only dated rows have it.
+"""
+
+ROW_INPUTS = ("degrees", "bands", "context", "limits")
+"""The inputs that callers give, and the ledger remembers. The clock follows from a row's time."""
+NUMBER, CATEGORY = 0, 1
+FLOOR, CAP = 0, 1
+
+CAUSES = ("recent errors", "level", "experts", "calendar")
+"""A row of `Call.causes` splits its offset among these and the context columns. It starts as 0."""
+
+# `Call.outcome_marks`, `expert_marks` and `context_marks` hold a byte for each row's outcome,
+# experts and context columns. They start as 0, and a step writes why it doubts a value.
+MARKS = ("outcome_marks", "expert_marks", "context_marks")
