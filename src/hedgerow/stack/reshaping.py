@@ -1,0 +1,33 @@
+"""The last layer of a stack on quantiles, as the rest of the stack sees it."""
+
+from dataclasses import dataclass
+
+from hedgerow._engine.advice import Advice
+from hedgerow._engine.scoring import Scoring
+from hedgerow._jit.records import Record
+from hedgerow._jit.vectors import Vector
+from hedgerow.stack.panel import Panel
+from hedgerow.stack.parts import Component
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reshaping(Component):
+    """A correction that moves each quantile by itself. Other kinds of forecast ignore it."""
+
+
+class LastLayer(Record):
+    """Does nothing, which is all that a stack without reshapings needs."""
+
+    def apply(self, advice: Advice, panel: Panel, mixed: Vector, offset: Vector) -> None:
+        """Move the forecast in `mixed`, and add each move to `offset`."""
+
+    def before(self, mixed: Vector) -> Vector:
+        """The row's forecast as it was before `apply`."""
+        return mixed
+
+    def absorb(self, advice: Advice, scoring: Scoring, panel: Panel, mixed: Vector) -> float:
+        """Learn the outcome that `panel` has assessed; return the widest regret to an option."""
+        return 0.0
+
+    def charge(self, weight: float) -> None:
+        """Count that row in the layer's blend, with the weight that the other layers give it."""
