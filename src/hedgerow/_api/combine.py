@@ -35,6 +35,7 @@ def combine(
     rule: RuleLike | None = None,
     loss: str | BaseLoss | None = None,
     experts: Sequence[Any] | None = None,
+    exclude: Names | None = None,
     time: Names | None = None,
     series: Names | None = None,
     pool: Names | None = None,
@@ -76,6 +77,7 @@ def combine(
         loss: "square" (default), "absolute", "percentage", "pinball:quantile=0.9", "log", "brier",
             "zero_one", or a `Loss`.
         experts: the experts' columns (by default all other numeric ones), or names for an array's.
+        exclude: experts to leave out, by name or by a pattern such as "FluSight-*".
         time: the column(s) of the time that a row forecasts ("time", "ds", or the one with dates).
         series: the column(s) that tell series apart ("series" or "unique_id").
         pool: the column(s) that group series for `Auto` to learn across; by default one pool.
@@ -123,11 +125,12 @@ def combine(
     saved = None if resume is None or engine else _saved_job(resume, loss)
     options: dict[str, Any] = {"keep_weights": keep_weights, "reissue": reissue}
     threads = None if threads is None else whole("threads", threads, least=1)
+    excluded = (exclude,) if isinstance(exclude, str) else tuple(map(str, exclude or ()))
     if not has_columns:
         if truth is not None or retract is not None:
             name = "retract" if truth is None else "truth"
             raise HedgerowError(f"{name} is matched by columns, so the forecasts must be a table.")
-        job, batch = batch_from_arrays(forecasts, y, saved, given, experts, prior)
+        job, batch = batch_from_arrays(forecasts, y, saved, given, experts, prior, excluded)
         if is_table(awake):
             from hedgerow.tables.awake import in_order_of
 
@@ -137,8 +140,9 @@ def combine(
 
     from hedgerow.tables.combining import Request, combine_table
 
+    outcomes = None if named else y
     request = Request(
-        None if named else y, saved, given, experts, prior, truth, awake, time_format, retract
+        outcomes, saved, given, experts, prior, truth, awake, time_format, retract, excluded
     )
     if _is_by_row(floor) or _is_by_row(cap):
         raise HedgerowError("Beside a table, floor and cap are each a number or a column's name.")

@@ -13,6 +13,7 @@ from hedgerow._job.inputs import (
     as_array,
     as_degrees,
     as_numbers,
+    check_excluded,
     check_size,
     expert_names,
 )
@@ -21,6 +22,7 @@ from hedgerow._job.labels import code_votes
 from hedgerow._job.opening import code_outcomes, open_job
 from hedgerow._job.row_inputs import context_column, context_source, limits_source
 from hedgerow._util.arrays import Floats
+from hedgerow._util.names import matches
 from hedgerow.errors import HedgerowError, StateError
 
 _COLUMN_SETTINGS = {"target", "time", "series", "pool", "issued", "known"}
@@ -33,6 +35,7 @@ def batch_from_arrays(
     given: Mapping[str, Any],
     experts: Sequence[Any] | None,
     prior: Any,
+    exclude: Sequence[str] = (),
 ) -> tuple[Job, Batch]:
     """Check arrays (rows, experts) or (rows, experts, components), and their outcomes."""
     values = as_array(forecasts, "the forecasts")
@@ -49,12 +52,20 @@ def batch_from_arrays(
         raise HedgerowError("An array of forecasts needs an array of outcomes: combine(x, y).")
     if saved is None:
         given = _shaped(given, values.shape[2:])
-    if saved is None and experts is None and prior is None:
+    if saved is None and experts is None and prior is None and not exclude:
         job = _blank_job(values.shape[1], *given.items()).copy()
     else:
         job = open_job(saved, given)
     if len(job.series) > 1:
         raise StateError("The state has several series, so it needs a table that names them.")
+    if exclude:
+        numbered = experts is None and len(job.experts) != values.shape[1]
+        labels = array_experts(None if numbered else experts or job.experts, values.shape[1])
+        check_excluded(exclude, [*labels, *job.experts])
+        kept = [place for place, name in enumerate(labels) if not matches(name, exclude)]
+        if prior is not None and not hasattr(prior, "items") and len(prior) == len(labels):
+            prior = [prior[place] for place in kept]
+        values, experts = values[:, kept], [labels[place] for place in kept]
     if experts is None and job.experts:
         if values.shape[1] != len(job.experts):
             raise StateError(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hedgerow._engine.source import Source
 from hedgerow._util.checks import number
-from hedgerow._util.names import OUTPUT
+from hedgerow._util.names import OUTPUT, matches
 from hedgerow.errors import HedgerowError, listing, unknown
 
 MOST_ROWS = 500_000_000
@@ -139,6 +139,13 @@ def array_experts(experts: Sequence[Any] | None, count: int) -> tuple[str, ...]:
     if len(names) != count:
         raise HedgerowError(f"There are {count} columns, but {len(names)} experts are named.")
     return names
+
+
+def check_excluded(exclude: Sequence[str], names: Sequence[str]) -> None:
+    """Refuse a name to exclude that is not there: it is mistyped. A pattern may match nothing."""
+    for each in exclude:
+        if not {*"*?["} & {*each} and not any(matches(name, [each]) for name in names):
+            raise unknown("expert to exclude", each, names)
 
 
 def as_prior(prior: Any, experts: Sequence[str]) -> tuple[float, ...] | None:

@@ -36,7 +36,7 @@ def _run(arguments: Sequence[str]) -> int:
     try:
         with polite_process():
             flags = build_parser().parse_args(arguments)
-            import_module(f"hedgerow.cli.{flags.command}").run(flags)
+            status: int | None = import_module(f"hedgerow.cli.{flags.command}").run(flags)
             sys.stdout.flush()
     except SystemExit as ending:
         return int(ending.code or 0)
@@ -54,7 +54,7 @@ def _run(arguments: Sequence[str]) -> int:
         return _refuse(f"{place}{error.strerror or error}.")
     except MemoryError:
         return _refuse("There is not enough memory. Split the table, and join runs with --state.")
-    return 0
+    return status or 0
 
 
 def _refuse(cause: str) -> int:

@@ -11,17 +11,19 @@ from hedgerow._api.combiner import load
 from hedgerow._api.result import Result
 from hedgerow._job.storage import locked
 from hedgerow._util.names import OFFSET
+from hedgerow.alerts import alert, collecting
 from hedgerow.cli.earlier import with_earlier_tasks, with_earlier_values
-from hedgerow.cli.files import check_paths, read_forecasts, write_tables
+from hedgerow.cli.files import check_paths, read_forecasts, read_input, write_tables
 from hedgerow.cli.flags import library_options
-from hedgerow.cli.terminal import show, stage, summary_of
+from hedgerow.cli.terminal import ALERTED, show, stage, summary_of
 from hedgerow.errors import HedgerowError
 
 
-def run(flags: Namespace) -> None:
+def run(flags: Namespace) -> int:
     check_paths(flags)
     with locked(flags.state) if flags.state else nullcontext():
-        result = _combine(flags)
+        with collecting():
+            result = _combine(flags)
         with stage("Scoring"):
             summary = summary_of(result, flags)
             tables = _tables(result, flags)
@@ -33,17 +35,23 @@ def run(flags: Namespace) -> None:
         if flags.state:
             result.save(flags.state)
     show(summary, flags)
+    return ALERTED if flags.strict and result.alerts else 0
 
 
 def _combine(flags: Namespace) -> Result:
     saved = load(flags.state) if flags.state and Path(flags.state).exists() else None
-    keys = () if saved is None else (*saved.settings.series, *saved.settings.pool)
+    if flags.state and saved is None:
+        alert("new_state", f"There was no state {flags.state!r}, so a new job has started.")
+    keys = [*(flags.series or ()), *(flags.pool or ())]
+    keys += () if saved is None else (*saved.settings.series, *saved.settings.pool)
     forecasts, truth = read_forecasts(flags, keys)
+    retract = None if flags.retract is None else read_input(flags, flags.retract, keys)
     with stage("Combining"):
         result = combine(
             forecasts,
             flags.target,
             truth=truth,
+            retract=retract,
             resume=saved,
             keep_weights=bool(flags.weights or flags.report or flags.state),
             **library_options(flags),

@@ -58,7 +58,7 @@ def check_paths(flags: Namespace) -> None:
         paths = {f"--{name}": getattr(flags, name, None) for name in names}
         return {flag: path for flag, path in paths.items() if path is not None}
 
-    inputs = {"the input": flags.file} | given("truth")
+    inputs = {"the input": flags.file} | given("truth", "retract")
     outputs = given("state", "output", "weights", "report")
     for paths, stream in ((inputs, "input"), (outputs, "output")):
         if len(both := [flag for flag, path in paths.items() if path == STANDARD_STREAM]) > 1:

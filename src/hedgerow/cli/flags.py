@@ -27,6 +27,14 @@ def _number(text: str) -> float:
         raise ArgumentTypeError(f"{text!r} is not a number") from None
 
 
+def _limit(text: str) -> float | str:
+    """A number, or else the name of a column."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def _levels(text: str) -> list[float]:
     return [_number(level) for item in _items(text) for level in item.replace("%", "").split()]
 
@@ -62,6 +70,15 @@ _FLAGS = {
     "--json": _switch("print the summary as JSON"),
     "--target": _value("COL", "the outcome (y)"),
     "--experts": _columns("the experts, as A,B (all other numeric columns)"),
+    "--exclude": _value(
+        "NAMES", "experts to leave out, as A,B or 'old-*'", type=_items, action="extend"
+    ),
+    "--context": _columns("what is known when a row is issued, as temperature,holiday"),
+    "--floor": _value("X|COL", "the least that a forecast may be", type=_limit),
+    "--cap": _value("X|COL", "the most that a forecast may be", type=_limit),
+    "--timezone": _value("ZONE", "whose midnight ends a day, as Europe/Paris (the times' own)"),
+    "--retract": _value("FILE", "the series and times whose outcomes are withdrawn"),
+    "--strict": _switch("write everything, then exit with 3 if there was an alert"),
     "--time": _columns("a row's time; '' for file order (time, ds or the column of dates)"),
     "--series": _columns("what tells series apart (series or unique_id)"),
     "--pool": _columns("groups of series that learn together (all)"),
@@ -96,7 +113,7 @@ _FLAGS = {
 }
 # What the commands act on themselves. Every other flag goes to the library as it is.
 _OWN = {"command", "file", "output", "weights", "report", "json", "target", "truth", "state"}
-_OWN |= {"encoding", "missing", "decimal", "sheet"}
+_OWN |= {"encoding", "missing", "decimal", "sheet", "retract", "strict"}
 
 
 def add_flags(

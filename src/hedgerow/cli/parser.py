@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from textwrap import dedent
 from typing import Any, NoReturn
 
@@ -60,10 +62,14 @@ _RULES = """
       hedgerow rules hedge adahedge
 """
 
-_TIMING = "--block --delay --issued --known"
+# Each of these modules has its `HELP`, its `OPERANDS` and an `add_arguments(parser)`. They import
+# the library inside `run`, so that help stays instant.
+_SELF_DESCRIBED = ("ensemble", "status", "explain")
+
+_TIMING = "--block --delay --issued --known --timezone"
 _READING = "--encoding --missing --decimal --sheet --time-format"
-_COLUMNS = "--target --experts --time --series --pool --truth"
-_LEARNING = "--loss --discount --prior --gradient --seed --threads"
+_COLUMNS = "--target --experts --exclude --time --series --pool --truth --context"
+_LEARNING = "--loss --floor --cap --discount --prior --gradient --seed --threads"
 
 
 class _Parser(ArgumentParser):
@@ -95,7 +101,7 @@ def build_parser() -> ArgumentParser:
             "columns": _COLUMNS,
             "timing": _TIMING,
             "learning": f"--rule --level {_LEARNING}",
-            "a daily job": "--state --window --reissue",
+            "a daily job": "--state --window --reissue --retract --strict",
             "reading": f"file {_READING}",
         },
     )
@@ -123,6 +129,9 @@ def build_parser() -> ArgumentParser:
         },
         rule={"action": "append", "help": "a rule to rank, repeatable; or all (a usual few)"},
     )
+    for name in filter(lambda name: find_spec(f"hedgerow.cli.{name}"), _SELF_DESCRIBED):
+        command = import_module(f"hedgerow.cli.{name}")
+        command.add_arguments(add(name, command.HELP, command.OPERANDS))
     rules = add("rules", _RULES, "[RULE ...]")
     rules.add_argument("names", nargs="*", metavar="RULE", help="only these rules")
     add_flags(rules, {"output": "--json"})

@@ -11,6 +11,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
+# The exit status of a run that wrote everything, but had an alert under --strict.
+ALERTED = 3
+
 
 class Summarised(Protocol):
     @property

@@ -10,12 +10,13 @@ import polars as pl
 from hedgerow._engine.source import Source
 from hedgerow._job.arrays import outcome_array, stacked_source
 from hedgerow._job.batch import Batch
-from hedgerow._job.inputs import check_size, expert_names, plain_name
+from hedgerow._job.inputs import check_excluded, check_size, expert_names, plain_name
 from hedgerow._job.job import Job
 from hedgerow._job.labels import code_votes
 from hedgerow._job.opening import code_outcomes, open_job, takes_labels
 from hedgerow._job.settings import Settings, band_quantiles, new_settings
 from hedgerow._util.arrays import Floats
+from hedgerow._util.names import matches
 from hedgerow.errors import HedgerowError, StateError, listing
 from hedgerow.tables.columns import Columns, class_labels, named_columns, parse_columns
 from hedgerow.tables.experts import NOT_NAMED, are_labels, copies_of, why_not_experts
@@ -42,6 +43,7 @@ def batch_from_table(
     given: Mapping[str, Any],
     *,
     experts: Sequence[Any] | None = None,
+    exclude: Sequence[str] = (),
     prior: Any = None,
     time_format: str | None = None,
     stacked: Stacked | None = None,
@@ -60,7 +62,7 @@ def batch_from_table(
     if stacked is None:
         stated = frame.beside(outcomes) if outcomes is not None else None
         stated = frame[target] if target and stated is None else stated
-        columns, left_out = _choose(frame, settings, saved, stated, named, "loss" in given)
+        columns, left_out = _choose(frame, settings, saved, stated, named, exclude, "loss" in given)
     job = saved or Job(new_settings({**_shape(columns, settings, given), **given}))
     if outcomes is not None:
         coded = outcome_array(job, outcomes, len(frame))
@@ -102,6 +104,7 @@ def _choose(
     saved: Job | None,
     outcomes: pl.Series | None,
     named: Sequence[str] | None,
+    exclude: Sequence[str],
     loss_given: bool,
 ) -> tuple[Columns, dict[str, str]]:
     """The experts' columns, and why each other column without a role is left out."""
@@ -119,17 +122,21 @@ def _choose(
     columns = parse_columns(free, classes)
     if saved:
         columns = columns.spelled_as(known, ignored)
+    owners = list(zip(free, columns.experts, strict=True))
+    if not saved:
+        check_excluded(exclude, [*dict.fromkeys([*columns.experts, *frame.names])])
+    excluded = [n for n, owner in owners if matches(n, exclude) or matches(owner, exclude)]
     if named is not None:
-        columns = named_columns(frame, columns, named, known)
+        columns = named_columns(frame, columns, named, known).without(excluded)
         used = set(columns.names)
         return columns, {name: NOT_NAMED for name in free if name not in used}
     unsure, reasons = free, {}
     if known or ignored:
-        owners = list(zip(free, columns.experts, strict=True))
         retired = (name for name, owner in owners if name in ignored or owner in ignored)
         reasons = dict.fromkeys(retired, "left out of earlier runs")
         unsure = [name for name, owner in owners if owner not in known and name not in reasons]
     reasons |= why_not_experts(frame, unsure, outcomes, settings.loss.on_votes)
+    reasons |= dict.fromkeys(excluded, "excluded")
     for name in unsure if known else ():
         if name not in reasons and frame[name].null_count() < len(frame):
             raise StateError(

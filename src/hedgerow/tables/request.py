@@ -6,7 +6,7 @@ from typing import Any
 
 from hedgerow._job.inputs import expert_names
 from hedgerow._job.job import Job
-from hedgerow._util.names import OUTPUT
+from hedgerow._util.names import OUTPUT, matches
 from hedgerow.errors import unknown
 
 
@@ -23,6 +23,8 @@ class Request:
     awake: Any
     time_format: str | None
     retract: Any = None
+    exclude: Sequence[str] = ()
+    """Names of experts to leave out, or patterns for them."""
 
     def setting(self, name: str, default: Any = None) -> Any:
         """A setting as given, or else as saved."""
@@ -34,11 +36,12 @@ class Request:
 
     def among(self, models: Sequence[str]) -> list[str]:
         """The experts among a long table's models. A new one cannot be a mistake, so it joins."""
+        wanted = [name for name in models if not matches(name, self.exclude)]
         if self.experts is None:
             retired = self.saved.ignored if self.saved else []
-            return [name for name in models if name not in retired and name != OUTPUT]
+            return [name for name in wanted if name not in retired and name != OUTPUT]
         named = expert_names(self.experts)
         for name in named:
             if name not in models and not (self.saved and name in self.saved.experts):
                 raise unknown("model", name, models)
-        return [name for name in named if name in models]
+        return [name for name in named if name in wanted]

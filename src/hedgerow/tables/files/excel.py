@@ -1,7 +1,6 @@
 """Read and write workbooks."""
 
 import re
-import warnings
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import IO, TYPE_CHECKING
 
 import polars as pl
 
-from hedgerow.errors import HedgerowError, HedgerowWarning, listing, unknown
+from hedgerow.alerts import alert
+from hedgerow.errors import HedgerowError, listing, unknown
 from hedgerow.tables.files import limits
 from hedgerow.tables.files.cells import Conventions, clean_text, type_columns
 from hedgerow.tables.files.layout import HEAD_ROWS, find_header, name_columns, trim_rows
@@ -41,9 +41,8 @@ def read_workbook(file: Path, sheet: str | None, conventions: Conventions) -> pl
     with_numbers = [name for name, table in tables.items() if _has_numbers(table)]
     chosen, *others = with_numbers or tables
     if others:
-        message = f"Read the sheet {chosen!r}, not {listing(others)}. Choose with --sheet."
-        warnings.warn(message, HedgerowWarning, stacklevel=3)
-    _warn_of_error_cells(file)
+        alert("sheet", f"Read the sheet {chosen!r}, not {listing(others)}. Choose with --sheet.")
+    _alert_to_error_cells(file)
     return pl.DataFrame(
         _typed(column, conventions) for column in trim_rows(tables[chosen], conventions)
     )
@@ -126,7 +125,7 @@ def _typed(column: pl.Series, conventions: Conventions) -> pl.Series:
     return type_columns(column.to_frame(), conventions).to_series()
 
 
-def _warn_of_error_cells(file: Path) -> None:
+def _alert_to_error_cells(file: Path) -> None:
     """fastexcel reads the result of a broken formula as an empty cell."""
     if not zipfile.is_zipfile(file):
         return
@@ -135,7 +134,7 @@ def _warn_of_error_cells(file: Path) -> None:
             xml = archive.read(name) if name.startswith("xl/worksheets/") else b""
             if error := _ERROR_VALUE.search(xml):
                 message = f"The workbook has cells with {error[1].decode()}, which count as empty."
-                warnings.warn(message, HedgerowWarning, stacklevel=4)
+                alert("error_cells", message)
                 return
 
 
