@@ -28,6 +28,10 @@ class BaseResult(ABC):
     standing: Regrets
     trace: Floats | None
 
+    @property
+    def _standing(self) -> Regrets:
+        return self.standing
+
     def __repr__(self) -> str:
         return str(self)
 

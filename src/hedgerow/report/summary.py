@@ -1,6 +1,7 @@
 """A run in a few lines of plain words."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ COUNTS = {
     "unmatched": "{} with an outcome, but no forecast",
     "expired": "{} expired without an outcome",
 }
+_ALERTS_PRINTED = 10
 _USUAL_SCORES = ("pinball", "coverage-50", "coverage-80", "coverage-95")
 
 
@@ -116,6 +118,20 @@ def _best_expert(best: Mapping[str, Any], count: int, noun: str) -> tuple[str, f
     return "best expert", best["loss"], remark
 
 
+def describe_alerts(alerts: Sequence[Mapping[str, Any]]) -> str:
+    """The first few alerts, as a paragraph. Every kind gets a line before any gets a second."""
+    seen: Counter[str] = Counter()
+    turns = []
+    for alert in alerts:
+        turns.append(seen[alert["kind"]])
+        seen[alert["kind"]] += 1
+    shown = sorted(sorted(range(len(alerts)), key=turns.__getitem__)[:_ALERTS_PRINTED])
+    lines = [f"  ! {printable(alerts[index]['message'])}" for index in shown]
+    if more := len(alerts) - len(shown):
+        lines.append(f"  ... and {more:,} more, in result.alerts or with --json")
+    return "\n".join([f"{counted(len(alerts), 'alert')}:", *lines, "", ""]) if alerts else ""
+
+
 def describe_combination(summary: Mapping[str, Any]) -> str:
     series = f" of {summary['series']:,} series" if summary["series"] > 1 else ""
     size = f"{counted(len(summary['experts']), 'expert')} on {counted(summary['rows'], 'row')}"
@@ -138,7 +154,7 @@ def describe_combination(summary: Mapping[str, Any]) -> str:
     rows = row_notes(summary)
     standing = _standing(summary, " of the worst series" if series else "")
     facts = [("Also", _some(others, 12)), *standing, *_columns(summary), ("Rows", "; ".join(rows))]
-    return lay_out(head, ranking, facts)
+    return describe_alerts(summary["alerts"]) + lay_out(head, ranking, facts)
 
 
 def describe_allocation(summary: Mapping[str, Any]) -> str:
