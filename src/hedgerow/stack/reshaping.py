@@ -6,6 +6,7 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.scoring import Scoring
 from hedgerow._jit.records import Record
 from hedgerow._jit.vectors import Vector
+from hedgerow.rules.base import Setup
 from hedgerow.stack.panel import Panel
 from hedgerow.stack.parts import Component
 
@@ -13,6 +14,10 @@ from hedgerow.stack.parts import Component
 @dataclass(frozen=True, kw_only=True)
 class Reshaping(Component):
     """A correction that moves each quantile by itself. Other kinds of forecast ignore it."""
+
+    def suits(self, setup: Setup) -> bool:
+        """Whether it has anything to do in this run."""
+        return len(setup.levels) > 1
 
 
 class LastLayer(Record):
