@@ -16,7 +16,7 @@ from hedgerow.stack.recipes import Stack
 
 class _Run(Protocol):
     @property
-    def standing(self) -> Regrets: ...
+    def _standing(self) -> Regrets: ...
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Account:
 
 def account(result: _Run) -> Account:
     """How the stack that made `result` stands against its members."""
-    standing = result.standing
+    standing = result._standing
     stack, memory = standing.rule, standing.memory
     if not isinstance(stack, Stack):
         raise HedgerowError(f"{stack.name} has no members: `account` is for Auto and other stacks.")
@@ -50,12 +50,14 @@ def account(result: _Run) -> Account:
     shares, regret = by_pool(first.shares), by_pool(first.regret)
     proved = stack.top.absorbs_delay and standing.setup.discount == 1
     bound = by_pool(_certificate(stack.top, first)) if proved else None
-    if stack.corrects(standing.setup):
-        # The uncorrected blend is the second layer's first option.
-        second = Snapshot(memory, "learner.blends.1.")
-        regret += second.regret[:, :1]
+    setup = standing.setup
+    later = {"blends.1": stack.corrects(setup), "last.blend": bool(stack.reshapings(setup))}
+    for path in filter(later.get, later):
+        # Each later layer has the forecast of the layer below as its first option.
+        layer = Snapshot(memory, f"learner.{path}.")
+        regret += layer.regret[:, :1]
         if bound is not None:
-            bound += _certificate(stack.top, second)[:, :1]
+            bound += _certificate(stack.top, layer)[:, :1]
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     return Account(stack.members, shares, regret, bound)
 

@@ -8,6 +8,7 @@ from hedgerow._jit.records import Many, Record, kept, part, scratch, setting
 from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.stack.panel import Panel, widest_among
 from hedgerow.stack.parts import Proposer
+from hedgerow.stack.reshaping import LastLayer
 from hedgerow.stack.residuals import Residuals
 from hedgerow.stack.rounds import Rounds
 
@@ -44,6 +45,7 @@ class StackLearner(Learner):
     corrections: Proposer = part()
     blends: Many[Blend] = part()
     """That of the members; then, if corrections are made, that of the corrected forecasts."""
+    last: LastLayer = part()
     gradient: bool = setting()
 
     def forecast(self, advice: Advice, scoring: Scoring) -> int:
@@ -54,6 +56,7 @@ class StackLearner(Learner):
         self.blend_members(advice)
         if len(self.blends) > 1:
             self.correct(advice, scoring)
+        self.last.apply(advice, self.panel, self.mixed, self.offset)
         return 0
 
     def blend_members(self, advice: Advice) -> None:
@@ -94,11 +97,12 @@ class StackLearner(Learner):
 
     def judge(self, advice: Advice, scoring: Scoring, outcome: float) -> None:
         """Tell each blend how its options fared. One weight for both lets their bounds add up."""
-        widest = 0.0
+        widest = self.last.absorb(advice, scoring, self.panel, self.mixed)
+        corrected = self.last.before(self.mixed)
         for layer in range(len(self.blends)):
             blend, paid = self.blends[layer], 0.0
             options = self.residuals.options if layer else self.panel.options
-            forecast = self.residuals.blend if layer + 1 < len(self.blends) else self.mixed
+            forecast = self.residuals.blend if layer + 1 < len(self.blends) else corrected
             for component in range(len(forecast)):
                 options.low[component] = advice.low[component]
                 options.high[component] = advice.high[component]
@@ -108,5 +112,7 @@ class StackLearner(Learner):
                 scoring.expert_losses(options, forecast, outcome, blend.excess)
                 paid = scoring.loss_of(forecast, outcome)
             widest = max(widest, widest_among(blend.excess, blend.rounds.everyone, paid))
+        weight = self.panel.weight_of(widest)
         for layer in range(len(self.blends)):
-            self.blends[layer].charge(self.panel.weight_of(widest))
+            self.blends[layer].charge(weight)
+        self.last.charge(weight)

@@ -17,6 +17,8 @@ from hedgerow.stack.learner import Blend, StackLearner
 from hedgerow.stack.members import InverseLoss, Mean, Member, RobustMean, Weighting
 from hedgerow.stack.panel import LossScale, Panel
 from hedgerow.stack.parts import Scope, chain, check_scope
+from hedgerow.stack.quantiles import RESHAPINGS, last_layer
+from hedgerow.stack.reshaping import Reshaping
 from hedgerow.stack.residuals import SIGNALS, Residuals, Trend
 from hedgerow.stack.rounds import check_rule, rounds
 
@@ -50,7 +52,7 @@ class Stack(Method):
     top: Rule = WarmAdaHedge()
     scope: Scope = "position"
     """Which rows share one blend of the members."""
-    corrections: tuple[Correction, ...] = ()
+    corrections: tuple[Correction | Reshaping, ...] = ()
     convex: bool = False
     """Make no corrections, so that the forecast is a convex mix of the experts."""
     screen: float | None = 20.0
@@ -61,7 +63,7 @@ class Stack(Method):
 
     def __post_init__(self) -> None:
         self._check_all("members", Weighting, "hr.stack.Member()")
-        self._check_all("corrections", Correction, "hr.stack.Regression()")
+        self._check_all("corrections", Correction | Reshaping, "hr.stack.Regression()")
         if not self.members:
             raise HedgerowError(f"{self.name} needs at least one member.")
         if not isinstance(self.convex, bool):
@@ -70,7 +72,7 @@ class Stack(Method):
         check_scope(self.scope)
         self.check("screen", optional=True, above=1)
 
-    def _check_all(self, parameter: str, kind: type, example: str) -> None:
+    def _check_all(self, parameter: str, kind: Any, example: str) -> None:
         given = getattr(self, parameter)
         items = tuple(given) if isinstance(given, Iterable) else None
         if items is None or not all(isinstance(item, kind) for item in items):
@@ -90,16 +92,25 @@ class Stack(Method):
                 "choose a single rule, such as hr.Hedge()."
             )
 
+    @property
+    def _shifts(self) -> list[Correction]:
+        return [each for each in self.corrections if isinstance(each, Correction)]
+
+    def reshapings(self, setup: Setup) -> list[Reshaping]:
+        """The corrections of single quantiles that this run makes."""
+        given = () if self.convex else self.corrections
+        return [each for each in given if isinstance(each, Reshaping) and each.suits(setup)]
+
     def corrects(self, setup: Setup) -> bool:
         """Whether corrections are made: a shift of all classes, or of a vote, means nothing."""
         votes = setup.loss is not None and setup.loss.on_votes
-        return bool(self.corrections) and not (self.convex or setup.classes or votes)
+        return bool(self._shifts) and not (self.convex or setup.classes or votes)
 
     def learner(self, setup: Setup) -> Spec:
         loss = setup.loss or BaseLoss("square")
         blends = [self._blend(setup, [member.prior for member in self.members], self.scope)]
         if self.corrects(setup):
-            priors = [1.0, *(correction.prior for correction in self.corrections)]
+            priors = [1.0, *(correction.prior for correction in self._shifts)]
             blends.append(self._blend(setup, priors, "pool"))
         return Spec(
             StackLearner,
@@ -107,8 +118,9 @@ class Stack(Method):
             panel=self._panel(setup, loss),
             members=chain(self.members, setup),
             residuals=self._residuals(setup, loss),
-            corrections=chain(self.corrections, setup, first=1),
+            corrections=chain(self._shifts, setup, first=1),
             blends=blends,
+            last=last_layer(self.reshapings(setup), self.top, setup),
             gradient=setup.gradient,
         )
 
@@ -132,7 +144,7 @@ class Stack(Method):
             Residuals,
             series=Spec(Trend, quick_rate=1.0, slow_rate=0.1),
             cell=Spec(Trend, scope="cell", quick_rate=0.3, slow_rate=0.03),
-            options=_options(1 + len(self.corrections)),
+            options=_options(1 + len(self._shifts)),
             # The log loss's slope is unbounded, and its Newton step is the error.
             by_slope=loss.has_gradient and loss.kind != LOG,
             margin=1 / 8 if loss.on_probabilities or loss.kind == CUSTOM else 0.0,
@@ -163,8 +175,9 @@ class Auto(Stack):
         Member(scope="series", gradient=False),
         Member(discount=0.8, scope="position", gradient=False, prior=0.5),
     )
-    corrections: tuple[Correction, ...] = (
+    corrections: tuple[Correction | Reshaping, ...] = (
         Regression(persistence=1.0, prior=1 / 3),
         Regression(scope="position", experts=96, penalty=30.0, prior=1 / 3),
         Tilt(penalty=100.0, prior=1 / 3),
+        *RESHAPINGS,
     )
