@@ -1,11 +1,6 @@
 """The engine's own arithmetic, and its compilation."""
 
 import math
-import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numba
 import numpy as np
@@ -17,9 +12,6 @@ from hedgerow._engine import workers
 from hedgerow._jit.addresses import address_of, aligned
 from hedgerow._jit.lanes import exp, exp_excess, first
 from hedgerow._job.codes import look_up, ranks, sort_by
-
-PROGRAM = "import hedgerow as hr; print(hr.allocate([[0, 1], [1, 0]], 'ogd').loss.sum())"
-NOTICE = "compiling"
 
 
 @numba.njit
@@ -83,40 +75,3 @@ def test_a_long_run_reports_its_progress():
     assert len(seen) > 1
     assert seen == sorted(seen)
     assert seen[-1] == (1_000_000, 1_000_000)
-
-
-@pytest.fixture
-def install(tmp_path):
-    """A folder with a fresh copy of hedgerow, which a process started there imports."""
-    ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(hedgerow.__file__).parent, tmp_path / "hedgerow", ignore=ignore)
-    return tmp_path
-
-
-def start(folder, **environment):
-    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(
-        [sys.executable, "-c", PROGRAM], cwd=folder, env=inherited | environment, **pipes
-    )
-
-
-def test_cold_starts_may_overlap_and_later_ones_compile_only_after_a_change(install):
-    cold = [process.communicate() for process in [start(install) for _ in range(3)]]
-    assert [output for output, _ in cold] == ["1.5\n"] * 3
-    assert any(NOTICE in errors for _, errors in cold)
-    assert start(install).communicate() == ("1.5\n", "")
-    rule = install / "hedgerow/rules/ogd.py"
-    rule.write_text(rule.read_text().replace("pace = 1 /", "pace = 0 /"))
-    assert start(install).communicate()[0] == "1.0\n"
-
-
-def test_an_install_with_no_writable_folder_still_works(install):
-    # Files where the cache folders would be: permissions alone do not stop root.
-    for package in list(install.rglob("__init__.py")):
-        (package.parent / "__pycache__").touch()
-    (blocked := install / "blocked").touch()
-    output, errors = start(install, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)).communicate()
-    assert output == "1.5\n"
-    assert NOTICE in errors
-    assert not list(install.rglob("*.nbi"))

@@ -1,6 +1,7 @@
 """The names that `hedgerow` offers."""
 
-from hedgerow._api.allocate import Allocation, allocate
+from hedgerow._api.allocate import allocate
+from hedgerow._api.allocation import Allocation
 from hedgerow._api.allocator import Allocator
 from hedgerow._api.combine import combine
 from hedgerow._api.combiner import Combiner, load

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,6 +21,7 @@ from hedgerow._engine.scoring import (
     SQUARE,
     Scoring,
 )
+from hedgerow._jit.compiler import function_address
 from hedgerow._jit.lanes import first, spread
 from hedgerow._jit.layout import Spec, planned
 from hedgerow._jit.records import part, setting
@@ -88,7 +87,7 @@ class BaseLoss:
 
     def part(self, levels: Sequence[float] = (), classes: bool = False, tie: int = 1) -> Spec:
         """The compiled form, for one value a row, quantiles at `levels`, or classes."""
-        value, gradient = (_compiled(f).address if f else 0 for f in self.functions or (None, None))
+        value, gradient = (_compiled(f) if f else 0 for f in self.functions or (None, None))
         return Spec(
             Scoring,
             kind=self.kind,
@@ -143,12 +142,10 @@ class Loss(BaseLoss):
         )
 
 
-@cache
-def _compiled(function: Any) -> Any:
-    compile_function = numba.cfunc("float64(float64, float64)", error_model="numpy")
+def _compiled(function: Any) -> int:
     try:
-        return compile_function(getattr(function, "py_func", function))
-    except (numba.core.errors.NumbaError, TypeError, AttributeError) as error:
+        return function_address(function)
+    except TypeError as error:
         raise HedgerowError(
             "A loss and its gradient must be plain functions from a forecast and an outcome to a "
             f"float, which Numba can compile; {function!r} is not: {error}"

@@ -1,17 +1,14 @@
 """Losses in, weights out, for a whole table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from hedgerow._api.base_result import BaseResult
+from hedgerow._api.allocation import Allocation
 from hedgerow._engine.faults import Fault
-from hedgerow._engine.loop import ISSUE
 from hedgerow._engine.memory import Memory
-from hedgerow._engine.schedule import Schedule, delayed
+from hedgerow._engine.schedule import delayed
 from hedgerow._engine.source import Source
 from hedgerow._job.catalogue import RuleLike, as_rule
 from hedgerow._job.inputs import (
@@ -24,18 +21,12 @@ from hedgerow._job.inputs import (
     is_table,
 )
 from hedgerow._job.refusals import refusal
-from hedgerow._util.arrays import Floats, has_nan
+from hedgerow._util.arrays import has_nan
 from hedgerow._util.checks import number, whole
-from hedgerow._util.names import OUTPUT
 from hedgerow.errors import HedgerowError
-from hedgerow.report.summary import as_json, describe_allocation, shares
 from hedgerow.rules.base import Rule, Setup
 from hedgerow.rules.flipflop import FlipFlop
 from hedgerow.rules.running import Regrets, carried_forward, task_layout
-
-if TYPE_CHECKING:
-    from hedgerow.report.view import View
-    from hedgerow.tables.loss_tables import LossTable
 
 DEFAULT_RULE = FlipFlop()
 
@@ -53,7 +44,7 @@ def allocate(
     time: str | Sequence[str] | None = None,
     time_format: str | None = None,
     keep_weights: bool = True,
-) -> "Allocation":
+) -> Allocation:
     """Play a rule against a table of losses, a round to a row and an expert to a column.
 
     Args:
@@ -121,72 +112,6 @@ def allocate(
         degrees=degrees,
         losses=table,
     )
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class Allocation(BaseResult):
-    """What `allocate` played, and what it cost."""
-
-    loss: Floats
-    """Each round's mean loss under the weights; for a vote rule, 1 if the vote was wrong."""
-    source: Source
-    degrees: Source | None
-    losses: "LossTable | None"
-
-    @cached_property
-    def table(self) -> Any:
-        """A dataframe's times with each expert's weight, the loss and the regret; else None."""
-        if self.losses is None:
-            return None
-        columns = (
-            {} if self.weights is None else dict(zip(self.experts, self.weights.T, strict=True))
-        )
-        columns |= {f"{OUTPUT}-loss": self.loss, f"{OUTPUT}-regret": self.regret}
-        frame, replaced = self.losses.frame, {*columns, *self.experts}
-        return frame.extended(columns, [name for name in frame.names if name not in replaced])
-
-    @cached_property
-    def latest_weights(self) -> Floats:
-        """The weights that the next round would be played with."""
-        weights, anything = np.empty((1, len(self.experts))), np.zeros((1, 1, len(self.experts)))
-        self.standing.memory.run(
-            Schedule.of(ISSUE, [0], [0]), source=Source(anything), weights=weights
-        )
-        return np.asarray(weights[0])
-
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        """The facts that `print(run)` words, as JSON data."""
-        regrets, best = self.regrets[0], None
-        if not np.isnan(regrets).all():
-            index = int(np.nanargmax(regrets))
-            own = np.asarray(self.source.column(0, index), np.float64)
-            share = 1.0 if self.degrees is None else self.degrees.column(0, index)
-            share = np.where(np.isnan(own), 0.0, np.asarray(share))
-            best = {"name": self.experts[index], "loss": np.nansum(share * own)}
-            best |= {"rows": int(np.count_nonzero(share)), "combined": np.nansum(share * self.loss)}
-        summary = {
-            "rule": repr(self.rule),
-            "rule_name": self.rule.name,
-            "rows": len(self.loss),
-            "columns": {"time": self.losses.time} if self.losses and self.losses.time else {},
-            "experts": self.experts,
-            "left_out": self.losses.left_out if self.losses else {},
-            "loss": np.nansum(self.loss),
-            "best_expert": best,
-            "weights": shares(self.experts, self.latest_weights),
-            "regret": np.nanmax(regrets) if best else None,
-            "bound": self.bound,
-        }
-        return as_json(summary)  # type: ignore[no-any-return]
-
-    def _read_view(self) -> "View":
-        from hedgerow.report.reading import view_of_allocation
-
-        return view_of_allocation(self)
-
-    def __str__(self) -> str:
-        return describe_allocation(self.summary)
 
 
 def _read(losses: Any, experts: Sequence[Any] | None) -> tuple[Source, tuple[str, ...]]:

@@ -2,16 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
-
-from llvmlite import ir
-from numba import types
+from typing import NamedTuple
 
 from hedgerow._engine.source import foresee_row
-from hedgerow._jit.compiler import compile_kernel
-from hedgerow._jit.lanes import WORD, primitive
+from hedgerow._jit.compiler import compile_loop
 from hedgerow._jit.layout import Layout
-from hedgerow._jit.records import SCOPES, Record, binder
+from hedgerow._jit.records import SCOPES, Record
 from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import float64s, int32s, int64s, prefetch
 
@@ -81,13 +77,6 @@ class Task(Record):
         return 0
 
 
-def _load_call(builder: Any, address: Any) -> Any:
-    words = ir.ArrayType(WORD, len(Call._fields))
-    return builder.load(builder.inttoptr(address, words.as_pointer()))
-
-
-_CALL = types.NamedUniTuple(types.int64, len(Call._fields), Call)
-_call_at: Callable[[int], Call] = primitive("call_at", _CALL, (types.int64,), _load_call)
 _LOOK_AHEAD = 4
 
 
@@ -123,7 +112,9 @@ def _foresee_memory(call: Call, event: int) -> None:
             prefetch(start + offset)
 
 
-bind: Callable[[int, int], Task]  # made for each type of task when the loop is compiled
+# `compile_loop` provides these two.
+bind: Callable[[int, int], Task]
+call_at: Callable[[int], Call]
 
 
 def _run(
@@ -133,7 +124,7 @@ def _run(
 
     `address` is that of a `Call`. The last four arguments stand in for arrays that it lacks.
     """
-    call = _call_at(address)
+    call = call_at(address)  # noqa: F821
     homes = int64s(call.homes)
     homes[_SCRATCH] = call.scratch
     for event in range(first, last):
@@ -167,18 +158,12 @@ def _run(
     return 0
 
 
-_SIGNATURE = types.int64(*[types.int64] * 6, types.float64)
+_SIGNATURE = "i8(i8, i8, i8, i8, i8, i8, f8)"
 _loops: dict[str, Callable[..., int]] = {}
 
 
 def loop_for(layout: Layout) -> Callable[..., int]:
     """The loop, compiled for this layout's classes."""
     if (name := layout.type.name) not in _loops:
-        _loops[name] = compile_kernel(
-            _run,
-            _SIGNATURE,
-            variant=name,
-            records=layout.records,
-            names={"bind": binder(layout.type)},
-        )
+        _loops[name] = compile_loop(_run, _SIGNATURE, layout, Call)
     return _loops[name]

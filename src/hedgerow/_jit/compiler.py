@@ -1,65 +1,39 @@
-"""The one place that compiles, and the cache on disk."""
+"""Turn a kernel into something to call: loaded from the cache, or compiled."""
 
 import gc
-import hashlib
-import inspect
 import logging
-import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
-from pathlib import Path
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
 from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaError
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from hedgerow._jit.records import is_builtin
-from hedgerow._jit.steps import KernelCompiler
+from hedgerow._jit import store
+from hedgerow._jit.fingerprint import fingerprint
+from hedgerow._jit.layout import Layout
+from hedgerow._jit.records import binder
+from hedgerow._jit.steps import is_builtin
+from hedgerow._jit.vectors import tuple_reader
 
-_lock = threading.RLock()
-_log = logging.getLogger("hedgerow")
-
-
-class _Notice(event.Listener):  # type: ignore[misc]
-    """Says, once a process, why the run is pausing. A cache hit raises no event."""
-
-    said = False
-
-    def on_start(self, _: Any) -> None:
-        if not _Notice.said:
-            _Notice.said = True
-            _log.warning("hedgerow: compiling for this machine, which takes a few seconds, once.")
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Loads a kernel without first importing all that Numba can compile, SciPy included."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
-def _modules(name: str, found: set[str]) -> None:
-    """Add a module of hedgerow and all that it takes functions or classes from."""
-    found.add(name)
-    for value in vars(sys.modules[name]).values():
-        defined = inspect.isfunction(value) or inspect.isclass(value)
-        if defined and is_builtin(value) and value.__module__ not in found:
-            _modules(value.__module__, found)
+Kernel = Callable[..., Any]
+# An entry point is only valid while the result that it came from is alive.
+_results: dict[str, Any] = {}
 
 
 @cache
-def _source(module: str) -> bytes:
-    return Path(inspect.getfile(sys.modules[module])).read_bytes()
+def _announce() -> None:
+    """Say why the run is pausing, once in each process."""
+    message = "hedgerow: compiling for this machine, which takes a few seconds, once."
+    logging.getLogger("hedgerow").warning(message)
 
 
 @contextmanager
@@ -74,52 +48,72 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def compile_kernel(
-    function: Any,
-    signature: Any,
-    *,
-    variant: str = "",
-    records: Iterable[type] = (),
-    names: dict[str, Any] | None = None,
-) -> Callable[..., Any]:
-    """Compile `function`, or load it from the cache, with `names` added to its globals.
+def _load(name: str) -> Any:
+    if (content := store.load(name)) is None:
+        return None
+    rtsys.initialize(cpu_target.target_context)
+    return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(content))
+
+
+def _compile(function: Kernel, signature: str, name: str, names: dict[str, Any]) -> Any:
+    _announce()
+    copy = FunctionType(function.__code__, function.__globals__ | names)
+    copy.__qualname__ = name  # kernels from different processes must not share a symbol
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    with _collector_paused():
+        (result,) = numba.njit(signature, **options)(copy).overloads.values()
+    return result
+
+
+def _entry(
+    function: Kernel, signature: str, names: dict[str, Any], sources: Any = (), saved: bool = True
+) -> Kernel:
+    """`function` compiled with `names` among its globals. `sources` are what those are made of.
 
     The result skips Numba's dispatch, so its arguments must have exactly the signature's types.
     """
-    records = list(records)
-    modules: set[str] = set()
-    for owner in [function, *filter(is_builtin, records)]:
-        _modules(owner.__module__, modules)
-    # Numba's cache knows a function by its name and watches only its file; the steps lie elsewhere.
-    digest = hashlib.sha256(variant.encode() + b"".join(map(_source, sorted(modules))))
-    copy = FunctionType(function.__code__, function.__globals__ | (names or {}))
-    copy.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:20]}"
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    kernel = numba.njit(pipeline_class=KernelCompiler, **options)(copy)
+    name = f"{function.__name__.strip('_')}_{fingerprint(function, signature, sources)}"
+    with global_compiler_lock:  # threads that arrive together compile once
+        if name not in _results:
+            result = _load(name) if saved else None
+            if result is None:
+                result = _compile(function, signature, name, names)
+                if saved and not result.library.has_dynamic_globals:
+                    store.save(name, serialize.dumps(result._reduce()))
+            _results[name] = result
+    return _results[name].entry_point  # type: ignore[no-any-return]
+
+
+def compile_loop(function: Kernel, signature: str, layout: Layout, call: Any) -> Kernel:
+    """Compile a kernel for the classes of a layout. It may use two more functions:
+
+    - `bind(plan, homes)`, the layout's root record, given the addresses of its plan and scopes;
+    - `call_at(address)`, the named tuple of integers, of class `call`, that lies there.
+    """
+    names = {"bind": binder(layout.type), "call_at": tuple_reader(call)}
     # A user's steps may depend on anything, so they are compiled afresh in each process.
-    if all(map(is_builtin, records)):
-        with suppress(RuntimeError):  # no folder is writable
-            kernel._cache = _Cache(copy)
-    with _lock, _collector_paused(), event.install_listener("numba:compile", _Notice()):
-        entry: Callable[..., Any] = kernel.compile(signature)
-    _alive.append(kernel)
-    return entry
+    saved = all(map(is_builtin, layout.records))
+    return _entry(function, signature, names, (layout.type, layout.type.name, call), saved)
 
 
-_alive: list[Any] = []
-
-
-def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def kernel(signature: str) -> Callable[[Kernel], Kernel]:
     """Decorate a plain loop over arrays, to be compiled at its first call."""
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = cache(lambda: compile_kernel(function, signature))
-
-        def call(*arguments: Any) -> Any:
-            with _lock:  # threads that arrive together compile once
-                entry = compiled()
-            return entry(*arguments)
-
-        return call
+    def decorate(function: Kernel) -> Kernel:
+        entry = cache(lambda: _entry(function, signature, {}))
+        return wraps(function)(lambda *arguments: entry()(*arguments))
 
     return decorate
+
+
+def function_address(function: Any) -> int:
+    """Compile a user's function of two floats, for `lanes.apply`, or raise `TypeError`."""
+    return int(_c_function(getattr(function, "py_func", function)).address)
+
+
+@cache
+def _c_function(function: Any) -> Any:
+    try:
+        return numba.cfunc("f8(f8, f8)", error_model="numpy")(function)
+    except (NumbaError, AttributeError) as error:
+        raise TypeError(str(error)) from None

@@ -10,13 +10,14 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
-WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
+from hedgerow._jit.target import WIDTH as WIDTH
+
 Lanes: TypeAlias = Any
 
 DOUBLE, INDEX, WORD = ir.DoubleType(), ir.IntType(32), ir.IntType(64)

@@ -26,7 +26,7 @@ from numba.core.typing.templates import (
 from numba.extending import lower_builtin
 
 from hedgerow._jit.lanes import DOUBLE, WIDTH, WORD, primitive
-from hedgerow._jit.steps import template_of
+from hedgerow._jit.steps import is_builtin, template_of
 from hedgerow._jit.vectors import FLOATS, INT, MATRIX, VECTOR, Matrix, Vector, pack, structure
 
 SCOPES = ("scratch", "ticket", "series", "pool", "position", "cell")
@@ -124,11 +124,6 @@ class ManyType(types.Type):  # type: ignore[misc]
     def __init__(self, item: RecordType) -> None:
         self.item = item
         super().__init__(f"many({item})")
-
-
-def is_builtin(record: type) -> bool:
-    """Whether a class is hedgerow's own, not a user's."""
-    return record.__module__.partition(".")[0] == "hedgerow"
 
 
 _KINDS = {float: types.float64, int: INT, bool: types.boolean, Vector: VECTOR, Matrix: MATRIX}

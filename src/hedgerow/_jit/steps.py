@@ -33,62 +33,19 @@ class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
         return list(dict.fromkeys(self._linking_libraries))
 
 
-class _Lean(compiler.Compiler):  # type: ignore[misc]
-    """Skips the passes for arrays, closures and memory to free, which our own steps lack."""
-
-    SKIPPED = (
-        "rewrite",
-        "inline",
-        "lifting",
-        "literal",
-        "dead_branch",
-        "make_function",
-        "annotate",
-        "legalization",
-        "validation",
-    )
-
-    def define_pipelines(self) -> list[Any]:
-        (manager,) = super().define_pipelines()
-        manager.passes = [
-            entry
-            for entry in manager.passes
-            if not any(word in entry[0].name().lower() for word in self.SKIPPED)
-        ]
-        return [manager]
-
-
-class _OptimisedOnce(JITCodeLibrary):  # type: ignore[misc]
-    """Numba optimises twice, to prune reference counts and then vectorise; kernels need neither."""
-
-    def _optimize_final_module(self) -> None:
-        manager, builder = self._codegen._module_pass_manager(opt=2, loop_vectorize=False)
-        manager.run(self._final_module, builder)
-
-
-class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
-    """Compiles a kernel, with all its steps, in one round of optimisation."""
-
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+def is_builtin(defined: Any) -> bool:
+    """Whether a class or function is hedgerow's own, not a user's."""
+    return bool(defined.__module__.partition(".")[0] == "hedgerow")
 
 
 @cache
 def _translate(function: Any, arguments: tuple[Any, ...]) -> Any:
     flags, target = compiler.Flags(), cpu_target.target_context
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    is_ours = function.__module__.startswith("hedgerow.")  # and so allocates nothing
-    flags.nrt, flags.error_model, flags.forceinline = not is_ours, "numpy", True
-    pipeline = _Lean if is_ours else compiler.Compiler
-    library, typing = (
-        _Unfinished(target.codegen(), function.__qualname__),
-        cpu_target.typing_context,
-    )
-    return compiler.compile_extra(
-        typing, target, function, arguments, None, flags, {}, library, pipeline
-    )
+    flags.nrt, flags.error_model, flags.forceinline = True, "numpy", True
+    library = _Unfinished(target.codegen(), function.__qualname__)
+    typing = cpu_target.typing_context
+    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
 
 
 @cache

@@ -184,6 +184,16 @@ def _pointer(kind: Any, target: Any) -> Callable[[int], Any]:
     return primitive(f"{kind}s", types.CPointer(kind), (INT,), emit)  # type: ignore[no-any-return]
 
 
+def tuple_reader(kind: Any) -> Any:
+    """A function from an address to the named tuple of integers, of this class, that lies there."""
+    count = len(kind._fields)
+
+    def emit(builder: Any, address: Any) -> Any:
+        return builder.load(builder.inttoptr(address, ir.ArrayType(WORD, count).as_pointer()))
+
+    return primitive("tuple_at", types.NamedUniTuple(INT, count, kind), (INT,), emit)
+
+
 blocks: Callable[[Vector], Iterator[Block]] = primitive("blocks", BLOCKS, (VECTOR,), _start_blocks)
 # A caller's array has no padding: `blocks` of this view stops at its last whole block.
 view: Callable[[int, int], Vector] = primitive("view", VECTOR, (INT, INT), _view)
