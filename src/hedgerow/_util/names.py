@@ -1,5 +1,6 @@
 """The names of the columns that hedgerow adds, and patterns for names."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -11,6 +12,25 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
     """Whether a name is one of `patterns`, or fits one such as `FluSight-*`, in any case."""
     plain = name.strip().lower()
     return any(name == each or fnmatchcase(plain, each.strip().lower()) for each in patterns)
+
+
+def quantile_name(quantile: float, spelling: str | None, model: str = OUTPUT) -> str:
+    """The column of a model's quantile: as Nixtla names an interval's end, or in a `spelling`.
+
+    In a spelling, `{}` stands for the model. The level stands at `{0.00}` as a fraction or at
+    `{00%}` as a percentage, with at least as many digits as there are zeros.
+    """
+    if spelling is None:
+        return model + band_name(quantile).removeprefix(OUTPUT)
+
+    def fill(field: re.Match[str]) -> str:
+        if not (form := field[1]):
+            return model
+        if form.endswith("%"):
+            return f"{100 * quantile:.10g}".zfill(len(form) - 1)
+        return f"{quantile:.10g}".ljust(len(form), "0")
+
+    return re.sub(r"\{(|0\.0+|0+%)\}", fill, spelling)
 
 
 def band_name(quantile: float) -> str:
