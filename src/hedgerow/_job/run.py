@@ -64,6 +64,13 @@ class Run:
         """How many forecasts stop waiting for their outcome."""
         return self.window.expired if has_nan(self.rows["outcome"]) and self.window else 0
 
+    def ledger_of(self, kept: Codes) -> Columns:
+        """The ledger's entries for some of `rows`."""
+        assert self.ordering is not None
+        experts = self.ordering.issued * np.int32(len(self.job.experts))
+        rows: Columns = self.rows | {"regret": self.regret, "experts": experts}
+        return remembered(self.job, self.batch, rows, self.outputs, kept)
+
     def finish(self) -> Job:
         """The job, ready to be saved or resumed. A mere backtest never pays for this."""
         job = self.job.copy()
@@ -71,9 +78,7 @@ class Run:
             job.forgotten, job.oldest = self.window.forgotten, self.window.oldest
             job.latest, issued = job.latest.copy(), self.ordering.issued
             np.maximum.at(job.latest, self.rows["series"][issued], self.rows["time"][issued])
-            experts = issued * np.int32(len(job.experts))
-            rows: Columns = self.rows | {"regret": self.regret, "experts": experts}
-            job.ledger = remembered(job, self.batch, rows, self.outputs, self.window.kept)
+            job.ledger = self.ledger_of(self.window.kept)
         job.keep_tickets()
         return job
 

@@ -13,7 +13,7 @@ from hedgerow._engine.scoring import LOG
 from hedgerow._job.catalogue import DEFAULT_RULE, as_rule, from_plain, to_plain
 from hedgerow._job.spans import Duration, Span, as_span
 from hedgerow._util.checks import number, whole
-from hedgerow._util.names import OUTPUT, band_name
+from hedgerow._util.names import OUTPUT, quantile_name
 from hedgerow.errors import HedgerowError, StateError
 from hedgerow.losses import BaseLoss, as_loss
 from hedgerow.rules.base import Method
@@ -56,6 +56,8 @@ class Settings:
     """Each a number, or the name of a column."""
     hub: str | None = None
     """A hub's output type. A hub's round never learns from a time that it forecasts."""
+    spelling: str | None = None
+    """How the experts' columns name a quantile, so that the output's do too."""
 
     @cached_property
     def widths(self) -> dict[str, int]:
@@ -79,7 +81,8 @@ class Settings:
         """The columns that a table gains."""
         if self.classes:
             return [f"{OUTPUT}:{label}" for label in self.classes]
-        return [*map(band_name, self.quantiles)] or [OUTPUT, *map(band_name, self.ends)]
+        names = [quantile_name(level, self.spelling) for level in self.quantiles or self.ends]
+        return names if self.quantiles else [OUTPUT, *names]
 
     @property
     def settles_at_once(self) -> bool:
@@ -141,13 +144,14 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(["classes", "time", "series", "pool", "context"], _names),
     **dict.fromkeys(["floor", "cap"], _limit),
     **dict.fromkeys(
-        ["target", "issued", "known", "hub", "timezone"], lambda _, value: str(value) or None
+        ["target", "issued", "known", "hub", "timezone", "spelling"],
+        lambda _, value: str(value) or None,
     ),
 }
 # What concerns tables alone stays open for as long as a job has only been fed round by round.
 _OF_TABLES = {"delay", "target", "time", "series", "pool", "known", "lag", "hub", "timezone"}
 # What may change on a running job.
-CHANGEABLE = {"window", "context", "floor", "cap"}
+CHANGEABLE = {"window", "context", "floor", "cap", "spelling"}
 
 
 def read_settings(given: Mapping[str, Any]) -> dict[str, Any]:

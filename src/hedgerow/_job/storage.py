@@ -59,9 +59,16 @@ def take_apart(job: Job) -> tuple[dict[str, Any], Columns]:
 
 
 def put_together(
-    header: Mapping[str, Any], arrays: Columns, version: int, loss: str | BaseLoss | None
+    header: Mapping[str, Any],
+    arrays: Columns,
+    version: int,
+    loss: str | BaseLoss | None,
+    *,
+    learned: bool = True,
 ) -> Job:
     """The inverse of `take_apart`, as that was in any format `version`."""
+    if not learned and header["settings"]["own_loss"]:
+        loss = BaseLoss(header["settings"]["loss"], functions=(math.hypot, None))  # never called
     settings = settings_from_plain(header["settings"], loss)
     header, arrays = migrated(dict(header), arrays, settings, version)
 
@@ -79,6 +86,8 @@ def put_together(
     vars(job).update({name: arrays[name].copy() for name in _ARRAYS})
     for series, key, ticket, position in header["waiting"]:
         job.waiting.setdefault(series, {})[_key(key)] = ticket, position
+    if not learned:
+        return job
     for name, layout in job.layouts().items() if job.experts else ():
         counts = {"series": len(job.series), "pools": len(job.pools), "tickets": header["tickets"]}
         counts["positions"] = header["positions"][name]
@@ -144,8 +153,11 @@ def _checksum(path: Path) -> bytes | None:
         return file.read()
 
 
-def load_job(path: PathLike, loss: str | BaseLoss | None = None) -> Job:
-    """Read a state file, and refuse one that is not whole."""
+def load_job(path: PathLike, loss: str | BaseLoss | None = None, *, learned: bool = True) -> Job:
+    """Read a state file, and refuse one that is not whole.
+
+    Without what was `learned`, the job can be looked at but not run.
+    """
     try:
         with Path(path).open("rb") as file:
             head = file.read(_HEAD.size)
@@ -173,7 +185,7 @@ def load_job(path: PathLike, loss: str | BaseLoss | None = None) -> Job:
         for name, dtype, shape in header["arrays"]:
             array = np.frombuffer(content, _TYPES[_TYPES.index(dtype)], math.prod(shape), start)
             arrays[name], start = array.reshape(shape), start + array.nbytes + -array.nbytes % 8
-        job = put_together(header, arrays, version, loss)
+        job = put_together(header, arrays, version, loss, learned=learned)
     except StateError:
         raise
     except (ValueError, LookupError, TypeError) as error:

@@ -48,6 +48,7 @@ def read_batch(
         request.saved,
         request.given,
         experts=request.experts,
+        exclude=request.exclude,
         prior=request.prior,
         time_format=request.time_format,
         stacked=stacked,
