@@ -39,11 +39,11 @@ def rolling_quantile(errors, quantile, window, block, delay, by_position):
 
 def compare(path, loss, block, delay):
     result = hr.combine(path, loss=loss, block=block, delay=delay, level=[80, 95])
-    errors = result.outcomes - result.forecast
+    errors = result._scored.outcomes - result.forecast
     scored = ~np.isnan(errors) & (np.arange(len(errors)) >= (WARM_UP + delay) * block)
     for level in result.settings.level:
-        ends = (result.columns[f"hedgerow-{side}-{level:g}"] for side in ("lo", "hi"))
-        ours = interval_score(*ends, result.outcomes, level)[scored].mean()
+        ends = (result.intervals[f"hedgerow-{side}-{level:g}"] for side in ("lo", "hi"))
+        ours = interval_score(*ends, result._scored.outcomes, level)[scored].mean()
         rivals = {}
         for window in WINDOWS:
             for by_position in {False, block > 1}:

@@ -28,7 +28,7 @@ def series_with(noise):
 
 
 def ends_of(result):
-    return np.column_stack([result.columns[name] for name in ENDS])
+    return np.column_stack([result.intervals[name] for name in ENDS])
 
 
 def coverage(ends, y):
@@ -217,7 +217,7 @@ def test_bad_levels_are_refused(level):
 def test_real_series_beat_a_rolling_quantile(shared, name, loss, block, delay):
     path = shared / "data" / f"{name}.csv"
     result = hr.combine(path, loss=loss, block=block, delay=delay, level=LEVELS)
-    y, ends = result.outcomes, ends_of(result)
+    y, ends = result._scored.outcomes, ends_of(result)
     assert_allclose(coverage(ends, y), LEVELS, atol=1.5)
     errors = pl.Series(y - result.forecast, nan_to_null=True)
     latest = (np.arange(len(y)) // block - delay) * block - 1

@@ -1,9 +1,10 @@
 """Intervals around a point forecast, by online conformal tracking.
 
-Each end lies at `size * exp(shape + correction)` from the forecast:
+Each end lies at `size * exp(shape + adjustments + correction)` from the forecast:
 
-- `size` is the row's expected absolute error, from a log-linear model of the errors so far;
+- `size` is the row's expected absolute error, from `sizes.py`;
 - `shape` tracks that end's quantile of the errors, once they are divided by their sizes;
+- the adjustments even out that end's misses over positions, and over low and high forecasts;
 - `correction` is the conformal step. It widens a series' interval after each miss and narrows it
   after each hit, so the share of misses tends to the level's, however wrong the model is.
 """
@@ -14,175 +15,135 @@ from statistics import NormalDist
 import numpy as np
 
 from hedgerow._engine.loop import Call, Task
+from hedgerow._engine.rows import CAP, FLOOR
 from hedgerow._engine.source import read_row, write_row
-from hedgerow._jit.lanes import is_number, sum_of, where
+from hedgerow._intervals.context import CLUES_PER_COLUMN, ContextClues, context_clues
+from hedgerow._intervals.sizes import HEIGHT, MEDIUM, Sizes, sizes, within
+from hedgerow._jit.lanes import is_number, maximum, minimum, sum_of, where
 from hedgerow._jit.layout import Spec, planned
-from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
-from hedgerow._jit.steps import step
-from hedgerow._jit.vectors import Matrix, Vector, blocks, float64s
+from hedgerow._jit.records import Many, Record, issued, kept, part, scratch, setting
+from hedgerow._jit.vectors import Vector, blocks, float64s
 from hedgerow.rules.base import Setup
 
-# Memories, in outcomes: of a series' usual error, of one position's, and of the latest.
-LONG, MEDIUM, SHORT = 1000.0, 30.0, 3.0
-# The size model's clues, and the coefficients that it starts from and is drawn towards.
-CONSTANT, POSITION, LATEST, DISAGREEMENT, HEIGHT = range(5)
-PRIOR, PRIOR_WEIGHT = (0.0, 0.5, 0.2, 0.2, 0.0), 20.0
-# A series' clues count half once it has this many outcomes.
-MATURITY = 10.0
-# Memories of the shared parts, in rounds.
-SIZE_MEMORY, SHAPE_MEMORY = 2500.0, 500.0
-# The Gaussian starting shape counts for this many outcomes.
-SHAPE_WEIGHT = 50.0
+# A tracker's memory in rounds, and how many outcomes its starting point counts for.
+MEMORY, START_WEIGHT = 500.0, 50.0
 # The conformal step takes about this many outcomes to undo an error at level 0; more at others.
 PATIENCE = 150.0
-# Limits, all but the first two as logarithms. They keep one wild outcome from lasting.
-WILD_ERROR, WILD_RATIO = 10.0, 4.0
-MOST_NARROWING, MOST_WIDENING, MOST_STEP, MOST_DRIFT = 2.5, 1.5, 0.1, 5.0
+# The most that a logarithm of a distance moves in one round, and in all.
+MOST_STEP, MOST_DRIFT = 0.1, 5.0
+# Forecasts are grouped by the clue to their height, around this many points this far apart.
+HEIGHTS, HEIGHT_STEP = 9, 0.4
+# An outcome this close to its forecast, relative to its size, was forecast exactly.
+EXACT = 1e-12
+# An interval is lopsided if one side is less than this share of the other.
+LOPSIDED = 0.15
 
 
-@step
-def _within(value: float, limit: float) -> float:
-    return max(-limit, min(value, limit))
+class Tracker(Record):
+    """Moves the logarithm of each end's distance until the right share of outcomes lies beyond."""
 
-
-@step
-def _log_ratio(value: float, usual: float, least: float) -> float:
-    """About log(value / usual), but never below log(least)."""
-    return math.log(least + (1 - least) * min(value / usual, 1e6)) if usual > 0 else 0.0
-
-
-class History(Record):
-    """Moving averages over one series' settled rows."""
-
-    count: float = kept()
-    error: float = kept()
-    latest_error: float = kept()
-    disagreement: float = kept()
-    forecast: float = kept()
-    swing: float = kept()
-    lag: float = kept()
-    """The most outcomes that have come between a row's issue and its own."""
-    negative: bool = kept()
-
-    def add(self, error: float, disagreement: float, forecast: float) -> None:
-        # A series that has not erred yet, such as a product before its launch, has not begun.
-        self.count = self.count + 1 if self.error else 1.0
-        rate = 1 / min(self.count, LONG)
-        self.error += rate * (error - self.error)
-        self.latest_error += (error - self.latest_error) / min(self.count, SHORT)
-        self.disagreement += rate * (disagreement - self.disagreement)
-        self.forecast += rate * (forecast - self.forecast)
-        self.swing += rate * (abs(forecast - self.forecast) - self.swing)
-
-
-class Position(Record):
-    """How a series' errors at one position in the block compare with its usual error."""
-
-    count: float = kept()
-    ratio: float = kept(start=1.0)
-
-    def add(self, ratio: float) -> None:
-        self.count += 1
-        self.ratio += (ratio - self.ratio) / min(self.count + SHORT, MEDIUM)
-
-
-class Model(Record):
-    """What series can share, since it has no units. It changes only between rounds."""
-
-    prior: Vector = setting("clues")
-    gram: Matrix = kept("clues", "clues")
-    moments: Vector = kept("clues")
-    coefficients: Vector = kept("clues")
-    tails: Vector = setting("ends")
-    """The share of outcomes that should lie beyond each end."""
-    densities: Vector = setting("ends")
-    """Roughly how fast that share falls with the logarithm of the end's distance."""
-    shapes: Vector = kept("ends")
+    logs: Vector = kept("ends", saved_as="shapes")
     excess: Vector = kept("ends")
     """This round's outcomes beyond each end, less those expected."""
+    start: float = setting()
+    heaviest_round: float = setting()
+    """The most outcomes that one round counts for."""
     arrived: float = kept()
     evidence: float = kept()
-    log_ratios: float = kept()
-    ratios: float = kept()
-    error_per_disagreement: float = kept(start=1.0)
 
-    def size(self, clues: Vector) -> float:
-        """A row's expected absolute error, over its series' usual one."""
-        total = 0.0
-        for clue in range(len(clues)):
-            total += self.coefficients[clue] * clues[clue]
-        return math.exp(max(-MOST_NARROWING, min(total, MOST_WIDENING)))
-
-    def add_size(self, clues: Vector, target: float, weight: float) -> None:
-        for row in range(len(clues)):
-            self.moments[row] += weight * clues[row] * target
-            for k in blocks(clues):
-                self.gram[row][k] += weight * clues[row] * clues[k]
-
-    def add_shape(self, error: float, weight: float) -> None:
-        ends = len(self.shapes)
+    def add(self, excess: Vector, weight: float) -> None:
         self.arrived += weight
-        for end in range(ends):
-            beyond = (error if 2 * end >= ends else -error) > math.exp(self.shapes[end])
-            self.excess[end] += weight * (beyond - self.tails[end])
+        for k in blocks(excess):
+            self.excess[k] += weight * excess[k]
 
-    def close_round(self) -> None:
-        self.evidence = self.evidence * (1 - 1 / SHAPE_MEMORY) + self.arrived
-        for end in range(len(self.shapes)):
-            rate = min(1 / (self.densities[end] * (self.evidence + SHAPE_WEIGHT)), MOST_STEP)
-            moved = self.shapes[end] + _within(rate * self.excess[end], MOST_STEP)
-            self.shapes[end], self.excess[end] = _within(moved, MOST_DRIFT), 0.0
-        self.arrived = 0.0
-        self.error_per_disagreement = math.exp(self.log_ratios / (self.ratios + 1))
-        # Ridge regression, by one Gauss-Seidel sweep a round from the last solution.
-        coefficients = self.coefficients
-        for row in range(len(coefficients)):
-            residual = self.moments[row] - PRIOR_WEIGHT * (coefficients[row] - self.prior[row])
-            for column in range(len(coefficients)):
-                residual -= self.gram[row][column] * coefficients[column]
-            coefficients[row] += residual / (self.gram[row][row] + PRIOR_WEIGHT)
-            self.moments[row] *= 1 - 1 / SIZE_MEMORY
-            for k in blocks(coefficients):
-                self.gram[row][k] *= 1 - 1 / SIZE_MEMORY
+    def apply(self, logs: Vector, share: float, densities: Vector) -> None:
+        """Add a share of its logarithms to `logs`."""
+        if self.arrived:
+            self.close_round(densities)
+        for k in blocks(logs):
+            logs[k] += share * self.logs[k]
+
+    def close_round(self, densities: Vector) -> None:
+        # A change of levels puts `logs` back at their start, and then no evidence stands.
+        earlier = self.evidence if self.logs[0] != self.start else 0.0
+        share = min(self.heaviest_round / self.arrived, 1.0)
+        self.evidence, self.arrived = earlier * (1 - 1 / MEMORY) + share * self.arrived, 0.0
+        for k in blocks(densities):
+            rate = share * minimum(1 / (densities[k] * (self.evidence + START_WEIGHT)), MOST_STEP)
+            moved = self.logs[k] + maximum(minimum(rate * self.excess[k], MOST_STEP), -MOST_STEP)
+            self.logs[k], self.excess[k] = maximum(minimum(moved, MOST_DRIFT), -MOST_DRIFT), 0
+
+
+class Certainty(Record):
+    """A forecast that tends to be exactly right, such as no solar power at night."""
+
+    forecast: float = kept(start=math.nan)
+    """The latest forecast that was exact."""
+    count: float = kept()
+    share: float = kept()
+    """How often that forecast has lately been exact."""
+
+    def chance(self, forecast: float) -> float:
+        """The chance that this forecast is exact."""
+        return self.share if abs(forecast - self.forecast) <= EXACT * abs(forecast) else 0.0
+
+    def add(self, forecast: float, exact: bool) -> None:
+        if not abs(forecast - self.forecast) <= EXACT * abs(forecast):
+            if not exact:
+                return
+            self.forecast, self.count, self.share = forecast, 0.0, 0.0
+        # Starting as if after one miss keeps a single lucky hit from closing an interval.
+        self.count += 1
+        self.share += (exact - self.share) / min(self.count + 1, 2 * MEDIUM)
 
 
 class Tracking(Task):
     """Reads the experts as its source and their combination as `centres`; writes the ends."""
 
-    history: History = part()
-    position: Position = part()
-    model: Model = part()
+    sizes: Sizes = part(saved_as="")
+    context: ContextClues = part()
+    shape: Tracker = part(saved_as="model")
+    by_position: Tracker = part()
+    by_height: Many[Tracker] = part()
+    certainty: Certainty = part()
     floor: float = setting()
     ceiling: float = setting()
     keeps_sign: bool = setting()
+    blocked: bool = setting()
+    tails: Vector = setting("ends")
+    """The share of outcomes that should lie beyond each end."""
+    densities: Vector = setting("ends")
+    """Roughly how fast that share falls with the logarithm of the end's distance."""
+    negative: bool = kept(saved_as="history.negative")
     corrections: Vector = kept("levels")
     """The widest level first, like the lower ends."""
-    forecast: float = issued(start=math.nan)
-    disagreement: float = issued()
-    usual: float = issued()
-    size: float = issued()
-    seen: float = issued()
-    clues: Vector = issued("clues")
     ends: Vector = issued("ends")
+    chance: float = issued()
+    """That the forecast is exact."""
     values: Vector = scratch()
     degrees: Vector = scratch()
+    limits: Vector = scratch("limits")
+    work: Vector = scratch("ends")
+    both_sides: Vector = scratch("ends")
 
     def issue(self, call: Call, row: int) -> int:
-        self.forecast = float64s(call.centres)[row]
+        sizes, forecast = self.sizes, float64s(call.centres)[row]
+        sizes.forecast = forecast
         for end in range(len(self.ends)):
             self.ends[end] = math.nan
-        if not math.isnan(self.forecast):
-            if self.model.arrived:
-                self.model.close_round()
-            self.read_experts(call, row)
-            self.estimate_size()
+        if not math.isnan(forecast):
+            self.context.read(call, row, sizes)
+            sizes.estimate(forecast, self.disagreement(call, row, forecast))
+            self.chance = self.certainty.chance(forecast)
             # With neither an error nor a disagreement to go by, any width would be invented.
-            if self.size > 0 or self.seen:
-                self.place_ends()
+            if sizes.size > 0 or sizes.seen or self.chance:
+                self.read_limits(call, row)
+                self.place_ends(forecast)
         write_row(self.ends, call.results, row)
         return 0
 
-    def read_experts(self, call: Call, row: int) -> None:
+    def disagreement(self, call: Call, row: int, forecast: float) -> float:
+        """The awake experts' mean distance from the forecast."""
         values, distances, counts = self.values, 0.0, 0.0
         read_row(call.source, row, 0, values)
         if call.degrees:
@@ -191,82 +152,101 @@ class Tracking(Task):
         for k in blocks(values):
             if call.degrees:
                 values[k] = where(self.degrees[k] > 0, values[k], math.nan)
-            distances += where(is_number(values[k]), abs(values[k] - self.forecast), 0)
+            distances += where(is_number(values[k]), abs(values[k] - forecast), 0)
             counts += where(is_number(values[k]), 1, 0)
             negatives += where(values[k] < 0, 1, 0)
-        self.disagreement = sum_of(distances) / sum_of(counts)
         if sum_of(negatives) > 0:
-            self.history.negative = True
+            self.negative = True
+        return float(sum_of(distances) / sum_of(counts))
 
-    def estimate_size(self) -> None:
-        history, clues = self.history, self.clues
-        seen = history.count
-        disagreement = (history.disagreement * seen + self.disagreement) / (seen + 1)
-        # The experts' disagreement stands in for one outcome, so a new series has a width.
-        usual = (history.error * seen + self.model.error_per_disagreement * disagreement) / (
-            seen + 1
-        )
-        trust = seen / (seen + MATURITY)
-        height = (self.forecast - history.forecast) / (history.swing + 0.1 * usual)
-        for k in blocks(clues):
-            clues[k] = 0.0
-        clues[CONSTANT] = 1.0
-        clues[POSITION] = trust * _log_ratio(self.position.ratio, 1.0, 0.02)
-        clues[LATEST] = trust * _log_ratio(history.latest_error, usual, 0.2)
-        clues[DISAGREEMENT] = trust * _log_ratio(self.disagreement, disagreement, 0.1)
-        clues[HEIGHT] = trust * math.asinh(_within(height, 1e6)) if usual > 0 else 0.0
-        self.seen, self.usual, self.size = seen, usual, usual * self.model.size(clues)
+    def read_limits(self, call: Call, row: int) -> None:
+        """Fill `limits` with the tightest of the caller's, the loss's and the series' own."""
+        limits = self.limits
+        floor = max(self.floor, 0.0) if self.keeps_sign and not self.negative else self.floor
+        limits[FLOOR], limits[CAP] = math.nan, math.nan
+        if call.limits:
+            read_row(call.limits, row, 0, limits)
+        limits[FLOOR] = limits[FLOOR] if limits[FLOOR] > floor else floor
+        limits[CAP] = limits[CAP] if limits[CAP] < self.ceiling else self.ceiling
 
-    def doubt(self) -> float:
-        """A size estimated from few errors is itself uncertain, as Student's t allows for."""
-        return 1 + 1.5 / (1 + self.seen)
+    def height_groups(self) -> tuple[int, float]:
+        """The lower of the two groups of heights that share the row, and the upper one's share."""
+        place = within(self.sizes.clues[HEIGHT] / HEIGHT_STEP, HEIGHTS // 2) + HEIGHTS // 2
+        group = min(int(place), HEIGHTS - 2)
+        return group, place - group
 
-    def place_ends(self) -> None:
-        ends, shapes, levels = self.ends, self.model.shapes, len(self.corrections)
-        floor = (
-            max(self.floor, 0.0) if self.keeps_sign and not self.history.negative else self.floor
-        )
-        reach, low, high = self.size * self.doubt(), self.forecast, self.forecast
+    def place_ends(self, forecast: float) -> None:
+        ends, logs, levels = self.ends, self.work, len(self.corrections)
+        group, share = self.height_groups()
+        for k in blocks(logs):
+            logs[k] = 0
+        self.shape.apply(logs, 1.0, self.densities)
+        self.by_position.apply(logs, 1.0, self.densities)
+        self.by_height[group].apply(logs, 1 - share, self.densities)
+        self.by_height[group + 1].apply(logs, share, self.densities)
+        low, high, floor, cap = forecast, forecast, self.limits[FLOOR], self.limits[CAP]
         for level in range(levels - 1, -1, -1):
             upper, correction = 2 * levels - 1 - level, self.corrections[level]
-            low = min(low, max(self.forecast - reach * math.exp(shapes[level] + correction), floor))
-            above = self.forecast + reach * math.exp(shapes[upper] + correction)
-            high = max(high, min(above, self.ceiling))
+            reach = self.sizes.reach() if self.is_open(level) else 0.0
+            low = min(low, max(forecast - reach * math.exp(logs[level] + correction), floor))
+            high = max(high, min(forecast + reach * math.exp(logs[upper] + correction), cap))
             ends[level], ends[upper] = low, high
 
+    def is_open(self, end: int) -> bool:
+        """Whether the forecast is too often wrong to be this end's whole interval."""
+        return 1 - self.chance > 2 * self.tails[end]
+
     def settle(self, call: Call, row: int, outcome: float, just_issued: bool) -> int:
-        if math.isnan(self.forecast):
+        sizes = self.sizes
+        if math.isnan(sizes.forecast):
             return 0
-        history, model, error = self.history, self.model, abs(outcome - self.forecast)
-        history.lag = max(history.lag, history.count - self.seen)
-        if self.size > 0 and self.seen:
-            # Errors that were all open together are mostly one error, and count as one.
-            weight = self.seen / (self.seen + MATURITY) / (1 + history.lag)
-            # The working response of a gamma regression with a log link.
-            target = math.log(self.size / self.usual) + min(error / self.size, WILD_RATIO) - 1
-            model.add_size(self.clues, target, weight)
-            model.add_shape((outcome - self.forecast) / (self.size * self.doubt()), weight)
-            self.position.add(min(error / self.usual, WILD_RATIO))
+        self.negative = self.negative or outcome < 0
+        exact = abs(outcome - sizes.forecast) <= EXACT * abs(outcome)
+        self.certainty.add(sizes.forecast, exact)
+        # Any interval covers an exact forecast, so such a row says nothing of the right width.
+        weight = 0.0 if exact else sizes.learn(outcome)
+        self.context.learn(sizes, outcome, weight)
+        if weight:
+            self.track(outcome, weight)
             self.correct(outcome)
-        if self.size > 0 and history.count >= SHORT:
-            error = min(error, WILD_ERROR * max(self.size, history.error, history.latest_error))
-        history.add(error, self.disagreement, self.forecast)
-        history.negative = history.negative or outcome < 0
-        if history.error > 0 and history.disagreement > 0:
-            model.log_ratios += math.log(history.error) - math.log(history.disagreement)
-            model.ratios += 1
         return 0
+
+    def track(self, outcome: float, weight: float) -> None:
+        sizes, ends, excess, both = self.sizes, self.ends, self.work, self.both_sides
+        error, levels = (outcome - sizes.forecast) / sizes.reach(), len(self.corrections)
+        for end in range(len(ends)):
+            beyond = (error if end >= levels else -error) > math.exp(self.shape.logs[end])
+            excess[end] = beyond - self.tails[end]
+        self.shape.add(excess, weight)
+        if not sizes.model.warm:
+            return
+        for level in range(levels):
+            upper, tail, counts = 2 * levels - 1 - level, self.tails[level], self.is_open(level)
+            low, high = counts * (outcome < ends[level]), counts * (outcome > ends[upper])
+            below, above = sizes.forecast - ends[level], ends[upper] - sizes.forecast
+            both[level] = (low + high) / 2 - counts * tail
+            both[upper] = both[level]
+            # An end that has closed in on a biased forecast leaves its misses to the other end.
+            lopsided = min(below, above) < LOPSIDED * max(below, above)
+            excess[level] = both[level] if lopsided else low - counts * tail
+            excess[upper] = both[level] if lopsided else high - counts * tail
+        group, share = self.height_groups()
+        self.by_height[group].add(excess, weight * (1 - share))
+        self.by_height[group + 1].add(excess, weight * share)
+        # A position has too few outcomes to learn each side apart.
+        self.by_position.add(both, self.blocked / (1 + sizes.position.lag))
 
     def correct(self, outcome: float) -> None:
         """The conformal step, on the intervals that were really issued."""
-        ends, corrections, model = self.ends, self.corrections, self.model
+        ends, corrections = self.ends, self.corrections
         for level in range(len(corrections)):
-            allowed = 2 * model.tails[level]
-            missed = outcome < ends[level] or outcome > ends[len(ends) - 1 - level]
-            # A step must wait out the lag before it shows, or the width would oscillate.
-            patience = PATIENCE / math.sqrt(allowed) + 4 * self.history.lag
-            change = (missed - allowed) / (2 * model.densities[level] * patience)
-            corrections[level] = _within(corrections[level] + change, MOST_DRIFT)
+            if self.is_open(level):
+                allowed = 2 * self.tails[level]
+                missed = outcome < ends[level] or outcome > ends[len(ends) - 1 - level]
+                # A step must wait out the lag before it shows, or the width would oscillate.
+                patience = PATIENCE / math.sqrt(allowed) + 4 * self.sizes.history.lag
+                change = (missed - allowed) / (2 * self.densities[level] * patience)
+                corrections[level] = within(corrections[level] + change, MOST_DRIFT)
 
 
 @planned
@@ -277,24 +257,23 @@ def interval_layout(levels: tuple[float, ...], setup: Setup, pooled: bool) -> Sp
     series that has.
     """
     tails = (100 - np.array([*levels[::-1], *levels])) / 200
-    gaussian = np.array([-NormalDist().inv_cdf(tail) for tail in tails]) * math.sqrt(math.pi / 2)
+    gaussian = np.log([-NormalDist().inv_cdf(tail) * math.sqrt(math.pi / 2) for tail in tails])
     floor, ceiling = setup.loss.domain if setup.loss else (-math.inf, math.inf)
-    sizes = {"experts": setup.experts, "clues": len(PRIOR), "levels": len(levels)}
+    pool, position = ("pool", "position") if pooled else ("series", "cell")
     return Spec(
         Tracking,
-        axes=sizes | {"ends": len(tails)},
-        history=Spec(History),
-        position=Spec(Position, scope="cell"),
-        model=Spec(
-            Model,
-            scope="pool" if pooled else "series",
-            prior=PRIOR,
-            coefficients=PRIOR,
-            tails=tails,
-            densities=-1.3 * tails * np.log(2 * tails),
-            shapes=np.log(gaussian),
-        ),
+        axes={"experts": setup.experts, "levels": len(levels), "ends": len(tails), "limits": 2},
+        sizes=sizes(pooled, CLUES_PER_COLUMN * setup.context),
+        context=context_clues(setup.context),
+        shape=Spec(Tracker, scope=pool, logs=gaussian, start=gaussian[0], heaviest_round=math.inf),
+        # A pool's series tend to miss together, which must not pass for a trait of their group.
+        by_position=Spec(Tracker, scope=position, start=0.0, heaviest_round=1.0),
+        by_height=[Spec(Tracker, scope=pool, start=0.0, heaviest_round=1.0)] * HEIGHTS,
+        certainty=Spec(Certainty),
         floor=floor,
         ceiling=ceiling,
         keeps_sign=pooled,
+        blocked=setup.blocked,
+        tails=tails,
+        densities=-1.3 * tails * np.log(2 * tails),
     )
