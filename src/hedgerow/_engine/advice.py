@@ -4,6 +4,7 @@ import math
 
 from hedgerow._engine.faults import BAD_PROBABILITIES, BAD_VALUE
 from hedgerow._engine.loop import Call
+from hedgerow._engine.median import middle_pair
 from hedgerow._engine.source import read_row
 from hedgerow._jit.lanes import is_number, max_of, maximum, min_of, minimum, sum_of, where
 from hedgerow._jit.records import Record, issued, scratch, setting
@@ -31,11 +32,15 @@ class Advice(Record):
     graded: bool = issued()
     """Whether the caller gave degrees."""
     degrees: Vector = scratch()
+    below: Vector = scratch("components")
+    above: Vector = scratch("components")
+    """The two middle values, which are the same when the number of awake experts is odd."""
+    has_middle: bool = scratch()
 
     def read(self, call: Call, row: int) -> int:
         """Load a row, and return any fault."""
         awake, degrees, attendance = self.awake, self.degrees, 0.0
-        self.graded = call.degrees != 0
+        self.graded, self.has_middle = call.degrees != 0, False
         if call.degrees:
             read_row(call.degrees, row, 0, degrees)
         for component in range(len(self.values)):
@@ -115,33 +120,38 @@ class Advice(Record):
         return float(sum_of(sums) / sum_of(counts))
 
     def median(self, component: int, room: Vector) -> float:
-        """The awake experts' median, in linear time; `room` is an experts' vector to work in."""
-        values, count = self.values[component], 0
-        for expert in range(len(values)):
-            room[count] = values[expert]
-            count += values[expert] == values[expert]
-        if not count:
-            return math.nan
-        middle, left, right = count // 2, 0, count
-        while right - left > 1:
-            a, b, c = room[left], room[(left + right) // 2], room[right - 1]
-            pivot, split = max(min(a, b), min(max(a, b), c)), left
-            # Partitions without branches: the lesser values first, then those equal to the pivot.
-            for index in range(left, right):
-                value = room[index]
-                room[index], room[split] = room[split], value
-                split += value < pivot
-            if middle < split:
-                right = split
-                continue
-            for index in range(split, right):
-                value = room[index]
-                room[index], room[split] = room[split], value
-                split += value <= pivot
-            if middle < split:
-                break
-            left = split
-        below = room[middle] if count % 2 else -math.inf
-        for index in range(0 if count % 2 else middle):
-            below = max(below, room[index])
-        return float(below + (room[middle] - below) / 2)
+        """The awake experts' median; `room` is an experts' vector to work in."""
+        below, above = middle_pair(self.values[component], room)
+        return below + (above - below) / 2
+
+    def find_middle(self) -> None:
+        """Fill in `below` and `above`, unless they are up to date."""
+        if not self.has_middle:
+            self.has_middle = True
+            for component in range(len(self.values)):
+                below, above = middle_pair(self.values[component], self.degrees)
+                self.below[component], self.above[component] = below, above
+
+    def put_to_sleep(self, expert: int) -> None:
+        """Drop an expert's values. Call `recount` after the last one."""
+        self.awake[expert] = 0.0
+        for component in range(len(self.values)):
+            self.values[component][expert] = math.nan
+
+    def recount(self) -> None:
+        attendance = 0.0
+        for k in blocks(self.awake):
+            attendance += self.awake[k]
+        self.attendance, self.has_middle = sum_of(attendance), False
+        for component in range(len(self.values)):
+            self.measure(component)
+
+    def scale(self, factor: float) -> None:
+        """Change the unit. A power of two changes no digit, so it can be undone exactly."""
+        for component in range(len(self.values)):
+            values = self.values[component]
+            for k in blocks(values):
+                values[k] *= factor
+            self.low[component] *= factor
+            self.high[component] *= factor
+        self.has_middle = False

@@ -8,12 +8,15 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.faults import BAD_LOSS, BAD_OUTCOME
 from hedgerow._engine.loop import Call, Task
 from hedgerow._engine.mixer import TIE, Mixer
+from hedgerow._engine.rows import CAUSES
 from hedgerow._engine.scoring import Scoring
 from hedgerow._engine.source import write_row
 from hedgerow._engine.tally import Tally
 from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
 from hedgerow._jit.steps import step
-from hedgerow._jit.vectors import Vector, blocks, float64s
+from hedgerow._jit.vectors import Vector, blocks, float64s, view
+
+_CAUSE_COUNT = len(CAUSES)
 
 
 class Learner(Record):
@@ -24,6 +27,12 @@ class Learner(Record):
     """The forecast, before quantiles are sorted or a vote is decided."""
     offset: Vector = issued("components")
     """The part of `mixed` that `weights` do not explain. It starts as 0."""
+
+    def prepare(self, call: Call, row: int) -> None:
+        """Read what else the row brings, such as context, ahead of `forecast`."""
+
+    def explain(self, call: Call, row: int) -> None:
+        """Write the causes of the offset that `forecast` has just made."""
 
     def forecast(self, advice: Advice, scoring: Scoring) -> int:
         """Fill in the fields above. At least one expert is awake."""
@@ -103,60 +112,97 @@ class Combining(Task):
     """Negative, unless votes are drawn at random."""
     draws: float = kept()
     final: Vector = issued("components")
+    """The forecast that the rule's proof covers: sorted or decided, but not floored or capped."""
     given: Vector = issued("components")
-    """What the caller was given, if that `differs` from `final` because this is a replay."""
+    """What the caller was given. A limit or a replay can make it differ from `final`."""
     differs: bool = issued()
     losses: Vector = scratch()
+    offset: Vector = scratch("components")
+    context: Vector = scratch("context")
+    """Only its length is used, to find a row of `Call.causes`."""
 
     def issue(self, call: Call, row: int) -> int:
-        advice, learner, final = self.advice, self.learner, self.final
-        fault = advice.read(call, row)
-        if fault:
-            return fault
-        for component in range(len(final)):
+        fault = self.advice.read(call, row)
+        if not fault:
+            fault = self.consult(call, row)
+            self.publish(call, row, self.learner.weights, fault)
+        return fault
+
+    def consult(self, call: Call, row: int) -> int:
+        """Set `final` and `offset` from the learner's forecast."""
+        advice, learner, fault = self.advice, self.learner, 0
+        for component in range(len(self.final)):
             learner.offset[component] = 0.0 if advice.attendance else math.nan
             learner.mixed[component] = math.nan
         if advice.attendance:
+            learner.prepare(call, row)
             fault = learner.forecast(advice, self.scoring)
+            learner.explain(call, row)
         else:
             for k in blocks(learner.weights):
                 learner.weights[k] = math.nan
-        for component in range(len(final)):
-            final[component] = learner.mixed[component]
-        if self.votes and advice.attendance and not fault:
-            self.decide()
-        elif len(final) > 1 and not self.scoring.classes:
-            sort_given(final)
-        self.differs = False
-        for component in range(len(final) if call.given else 0):
-            given = self.given[component] = float64s(call.given)[row * len(final) + component]
-            self.differs = self.differs or abs(given - final[component]) > 0
-        write_row(final, call.results, row)
-        write_row(learner.weights, call.weights, row)
-        write_row(learner.offset, call.offsets, row)
+        for component in range(len(self.final)):
+            self.final[component] = learner.mixed[component]
+            self.offset[component] = learner.offset[component]
         return fault
 
+    def publish(self, call: Call, row: int, weights: Vector, fault: int) -> None:
+        """Finish the forecast, and write the row's outputs."""
+        final, given = self.final, self.given
+        for component in range(len(final)):
+            given[component] = final[component]
+        self.differs = False
+        if self.votes:
+            if self.advice.attendance and not fault:
+                self.decide()
+                given[0] = final[0]
+        elif not self.scoring.classes:
+            sort_given(final)
+            sort_given(given)
+        write_row(given, call.results, row)
+        write_row(weights, call.weights, row)
+        write_row(self.offset, call.offsets, row)
+        for component in range(len(final) if call.given else 0):
+            earlier = float64s(call.given)[row * len(final) + component]
+            if earlier == earlier:
+                given[component] = earlier
+                self.differs = self.differs or earlier != final[component]
+
+    def causes(self, call: Call, row: int) -> Vector:
+        count = _CAUSE_COUNT + len(self.context)
+        return view(call.causes + 8 * row * count, count)
+
     def settle(self, call: Call, row: int, outcome: float, just_issued: bool) -> int:
-        advice, scoring, learner = self.advice, self.scoring, self.learner
-        if not scoring.admits(outcome):
+        if not self.scoring.admits(outcome):
             return BAD_OUTCOME
         regret = math.nan
-        if advice.attendance:
-            scoring.expert_losses(advice, learner.mixed, outcome, self.losses)
+        if self.advice.attendance:
             # A drawn vote is charged its chance of being wrong, which is what the bound covers.
-            paid = scoring.loss_of(learner.mixed if self.seed >= 0 else self.final, outcome)
-            if not math.isfinite(paid):
-                return BAD_LOSS
-            fault = learner.learn(advice, scoring, outcome, self.losses)
+            charged = self.learner.mixed if self.seed >= 0 else self.final
+            paid = self.scoring.loss_of(charged, outcome)
+            fault = self.teach(call, row, outcome) if math.isfinite(paid) else BAD_LOSS
             if fault:
                 return fault
-            learner.report(call.trace, row)
-            excess = scoring.loss_of(self.given, outcome) - paid if self.differs else 0.0
-            self.tally.add_excess(excess, advice.awake)
-            regret = self.tally.add(paid + excess, self.losses, advice.awake, advice.graded)
+            regret = self.count(paid, outcome)
         if call.regrets:
             float64s(call.regrets)[row] = regret
         return 0
+
+    def teach(self, call: Call, row: int, outcome: float) -> int:
+        """Set `losses`, and let the learner learn the row."""
+        advice, learner = self.advice, self.learner
+        self.scoring.expert_losses(advice, learner.mixed, outcome, self.losses)
+        fault = learner.learn(advice, self.scoring, outcome, self.losses)
+        if not fault:
+            learner.report(call.trace, row)
+        return fault
+
+    def count(self, paid: float, outcome: float) -> float:
+        """Add the row to the tally, and return the regret to the best expert."""
+        advice = self.advice
+        excess = self.scoring.loss_of(self.given, outcome) - paid if self.differs else 0.0
+        self.tally.add_excess(excess, advice.awake)
+        return self.tally.add(paid + excess, self.losses, advice.awake, advice.graded)
 
     def decide(self) -> None:
         """Turn the share of votes for label 1 into a label."""

@@ -109,14 +109,11 @@ class Panel(Record):
         trusted = self.trusted
         for k in blocks(trusted):
             trusted[k] = advice.awake[k]
+        advice.find_middle()
         for component in range(len(self.median)):
-            values, median = advice.values[component], advice.median(component, self.room)
-            below, above = -math.inf, math.inf
-            for k in blocks(values):
-                below = maximum(where(values[k] <= median, values[k], -math.inf), below)
-                above = minimum(where(values[k] >= median, values[k], math.inf), above)
-            self.median[component] = median
-            self.below[component], self.above[component] = max_of(below), min_of(above)
+            below, above = advice.below[component], advice.above[component]
+            self.median[component] = below + (above - below) / 2
+            self.below[component], self.above[component] = below, above
             if self.outcomes >= SCREEN_AFTER and self.reach > 0:
                 self.screen(advice, component)
         for k in blocks(trusted):

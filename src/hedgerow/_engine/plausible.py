@@ -1,0 +1,113 @@
+"""What one series has looked like, and so which values it cannot have meant."""
+
+import math
+
+from hedgerow._engine.rows import BOLD, NEGATIVE, TOO_LARGE, TOO_SMALL, ZERO
+from hedgerow._jit.records import Record, kept, setting
+from hedgerow._jit.steps import step
+
+# A value within this many usual errors of the experts' median is never doubted.
+NEAR = 8.0
+# A value is too large at this many times the median, this many times the largest value seen, and
+# this many usual errors from the median, all at once. The first two also say what is too small.
+TIMES_MEDIAN, TIMES_RANGE, ERRORS = 5.0, 2.0, 50.0
+# At this many times both the median and the usual error, it is too large even within the range.
+TIMES_ANYWAY = 100.0
+# A series keeps clear of zero while its largest value is less than this many times its smallest.
+CLEARANCE = 30.0
+# With fewer outcomes than this, the range says little.
+YOUNG = 10.0
+# How fast the usual error adapts, and the ends of the range close in.
+ERROR_RATE, RANGE_RATE = 0.02, 0.001
+# One miss counts for at most this many usual errors.
+HEAVIEST_MISS = 5.0
+
+
+@step
+def is_placeholder(value: float) -> bool:
+    """Whether feeds commonly write this number in place of a missing one."""
+    size = abs(value)
+    if not 99 <= size <= 1e10:
+        return False
+    # The limits of 16- and 32-bit integers.
+    if size == 32767 or value == -32768 or size == 65535 or 2**31 - 1 <= size <= 2**31:
+        return True
+    # All nines, such as -99, 999 and 9999.9. A positive 99 is too often meant.
+    gap = 10.0 ** math.ceil(math.log10(size)) - size
+    nines = gap == 1 or abs(gap - 0.1) < 1e-3 or abs(gap - 0.01) < 1e-3
+    return nines and (value < 0 or size > 100)
+
+
+class Plausible(Record):
+    """A series' range and usual error, from the rows that were believed."""
+
+    slack: float = setting()
+    """Multiplies the limits of what is too large or too small."""
+    count: float = kept()
+    lowest: float = kept(start=math.inf)
+    highest: float = kept(start=-math.inf)
+    """The range of the outcomes and of the experts' median."""
+    level: float = kept()
+    """The latest median."""
+    error: float = kept()
+    """The median's mean absolute error."""
+
+    def usual_error(self, median: float) -> float:
+        """The usual error, which starts as half the median, since few rows prove little."""
+        return (self.count * self.error + abs(median) / 2) / (self.count + 1)
+
+    def largest(self) -> float:
+        return max(self.highest, -self.lowest, 0.0)
+
+    def nearest(self) -> float:
+        """The end of the range that is nearer to zero; 0 unless the series keeps clear of zero."""
+        if self.lowest > self.highest / CLEARANCE > 0:
+            return self.lowest
+        return self.highest if self.highest < self.lowest / CLEARANCE < 0 else 0.0
+
+    def is_ordinary(self, low: float, high: float, median: float, error: float) -> bool:
+        """A quick test that `judge` would pass every value from `low` to `high`."""
+        return (
+            low >= min(self.lowest, median - NEAR * error)
+            and high <= max(self.highest, median + NEAR * error)
+            and high - low <= (TIMES_ANYWAY - 1) * self.slack * max(abs(median), error)
+        )
+
+    def limit(self, median: float, error: float) -> float:
+        """The size beyond which a value is too large; 0 if the series has no size yet."""
+        size, largest = abs(median), self.largest()
+        limit = max(TIMES_MEDIAN * size, TIMES_RANGE * largest, size + ERRORS * error)
+        return self.slack * min(limit, TIMES_ANYWAY * max(size, error, largest / 1000))
+
+    def judge(self, value: float, median: float, error: float) -> int:
+        """Why `value` stands out in a row with this median and usual error; 0 if it does not."""
+        if abs(value - median) <= NEAR * error:
+            return 0
+        if abs(value) > self.limit(median, error) > 0:
+            return TOO_LARGE
+        if self.lowest <= value <= self.highest:
+            return 0
+        nearest = self.nearest() if self.count else median
+        if nearest * median > 0:
+            least = min(abs(median) / TIMES_MEDIAN, abs(nearest) / TIMES_RANGE) / self.slack
+            if value * math.copysign(1.0, median) < least:
+                return ZERO if value == 0 else NEGATIVE if value < 0 < median else TOO_SMALL
+        if self.count >= YOUNG and self.lowest >= 0 and value < -self.slack * self.highest / 2 < 0:
+            return NEGATIVE
+        return BOLD
+
+    def add(self, median: float, outcome: float, widens: bool) -> None:
+        """Count a row. Its outcome is left out of the range unless it `widens` it."""
+        miss = abs(outcome - median)
+        if self.count >= YOUNG and self.error > 0:
+            miss = min(miss, HEAVIEST_MISS * self.usual_error(median))
+        if self.count:
+            self.lowest += RANGE_RATE * (median - self.lowest)
+            self.highest += RANGE_RATE * (median - self.highest)
+        self.count += 1
+        self.error += (miss - self.error) * max(ERROR_RATE, 1 / self.count)
+        # Through a long run of exact rows it would become a denormal number, which is slow.
+        self.error = self.error if self.error > 1e-290 else 0.0
+        reached, self.level = outcome if widens else median, median
+        self.lowest = min(self.lowest, median, reached)
+        self.highest = max(self.highest, median, reached)

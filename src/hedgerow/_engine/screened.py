@@ -1,0 +1,108 @@
+"""Combining behind a screen, and choosing between that and plain combining."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from hedgerow._engine.combining import Combining
+from hedgerow._engine.faults import BAD_LOSS, BAD_OUTCOME, LARGEST
+from hedgerow._engine.loop import Call
+from hedgerow._engine.plausible import NEAR
+from hedgerow._engine.rows import BOLD, mark
+from hedgerow._engine.screen import Screen, screen_spec, unchecked_advice
+from hedgerow._jit.layout import Spec
+from hedgerow._jit.records import part, scratch
+from hedgerow._jit.vectors import Vector, blocks, float64s
+
+
+class ScreenedCombining(Combining):
+    """The learner sees only what the screen passes, in the unit that the series began in."""
+
+    screen: Screen = part()
+    weights: Vector = scratch()
+    """The learner's weights, once proven experts have had their share."""
+
+    def issue(self, call: Call, row: int) -> int:
+        advice, screen, weights = self.advice, self.screen, self.learner.weights
+        advice.read(call, row)
+        screen.inspect(advice, call, row)
+        fault = self.consult(call, row)
+        unit = screen.unit
+        if unit != 1:
+            advice.scale(unit)
+        if advice.attendance and (screen.has_far or screen.jumped or unit != 1):
+            # What was learned of the series' errors says nothing of a row that has jumped.
+            kept = 0.0 if screen.jumped else unit
+            self.remix(call, row, kept * self.favour_proven(call, row))
+            weights = self.weights
+        self.publish(call, row, weights, fault)
+        return fault
+
+    def favour_proven(self, call: Call, row: int) -> float:
+        """Set `weights`, and return the share that is left to the learner.
+
+        Proven experts whose forecasts are far out get the chance that such a forecast is right.
+        Learned weights would not do, as they mostly reflect the ordinary rows.
+        """
+        screen, learned, share, total = self.screen, self.learner.weights, 0.0, 0.0
+        for expert in range(len(learned) if screen.has_far else 0):
+            chance, distance = screen.chances[expert], abs(screen.far[expert] - screen.median)
+            share, total = max(share, chance), total + chance
+            noticeable = max(NEAR * screen.error(), abs(screen.median) / 4)
+            if not chance and learned[expert] * distance > noticeable:
+                mark(call.expert_marks, row * len(learned) + expert, BOLD)
+        for k in blocks(learned):
+            self.weights[k] = (1 - share) * learned[k]
+            if share:
+                self.weights[k] += share / total * screen.chances[k]
+        return 1 - share
+
+    def remix(self, call: Call, row: int, factor: float) -> None:
+        """Mix the experts by `weights`, and add `factor` times the learner's offset."""
+        self.advice.mix(self.weights, 1.0, self.final)
+        for component in range(len(self.final)):
+            self.offset[component] *= factor
+            self.final[component] += self.offset[component]
+        if call.causes:
+            causes = self.causes(call, row)
+            for cause in range(len(causes)):
+                causes[cause] *= factor
+
+    def settle(self, call: Call, row: int, outcome: float, just_issued: bool) -> int:
+        advice, scoring, screen = self.advice, self.scoring, self.screen
+        countable = abs(outcome) <= LARGEST
+        if countable and not scoring.admits(outcome):
+            return BAD_OUTCOME
+        regret = math.nan
+        if advice.attendance:
+            paid = scoring.loss_of(self.final, outcome) if countable else 0.0
+            if not math.isfinite(paid):
+                return BAD_LOSS
+            believed, unit = screen.believes(advice, call, row, outcome), screen.unit
+            if believed:
+                if unit != 1:
+                    advice.scale(1 / unit)
+                fault = self.teach(call, row, outcome / unit)
+                if unit != 1:
+                    advice.scale(unit)
+                if fault:
+                    return fault
+            if countable:
+                if unit != 1 or not believed:
+                    scoring.expert_losses(advice, self.final, outcome, self.losses)
+                regret = self.count(paid, outcome)
+        if call.regrets:
+            float64s(call.regrets)[row] = regret
+        return 0
+
+
+def combining_spec(*, screen: float | None, axes: Mapping[str, int], **parts: Any) -> Spec:
+    """The task that combines forecasts, behind a screen of this tolerance unless that is None.
+
+    Probabilities and votes have no order of magnitude to get wrong, and are never screened.
+    """
+    axes, scoring = {**axes, "limits": 2}, parts["scoring"].values
+    if screen is None or parts["votes"] or scoring["classes"] or scoring["probabilities"]:
+        return Spec(Combining, axes=axes, **parts)
+    parts |= {"advice": unchecked_advice(), "screen": screen_spec(screen)}
+    return Spec(ScreenedCombining, axes=axes, **parts)
