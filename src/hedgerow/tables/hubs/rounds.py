@@ -1,0 +1,291 @@
+"""Combine every target and output type of one round of a hub."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hedgerow._job.job import Job
+from hedgerow._util.arrays import Flags, Floats
+from hedgerow.alerts import Alert, alert
+from hedgerow.errors import HedgerowError, StateError, listing
+from hedgerow.tables.hubs.columns import (
+    LEVEL_DECIMALS,
+    MODEL,
+    OUTPUT_ID,
+    OUTPUT_TYPE,
+    ROUND,
+    VALUE,
+    as_key,
+    spelled_like,
+)
+from hedgerow.tables.hubs.config import HubConfig, ModelTask
+from hedgerow.tables.hubs.dates import Calendar, as_dates, read_calendar
+from hedgerow.tables.hubs.folder import ModelFile, read_model_files, rounds_of_rows
+from hedgerow.tables.hubs.learning import Learned, Learner, as_quantiles
+from hedgerow.tables.hubs.pooling import Weights, pooled_samples, weighted_mean
+from hedgerow.tables.hubs.submission import accepted, alert_missing, typed
+from hedgerow.tables.hubs.tasks import POINTS, Hub, describe_task, read_hub
+from hedgerow.tables.long import LongTable, group_rows
+
+# More probability than this on classes that the hub does not list makes a forecast unusable.
+_STRAY_PROBABILITY = 1e-3
+
+
+@dataclass
+class Part:
+    """One target and output type."""
+
+    target: dict[str, Any]
+    output_type: str
+    tasks: list[ModelTask]
+    """The model tasks of any round that take it."""
+    forecasts: Hub | pl.DataFrame | None = None
+    """The round's forecasts, which for samples are rows."""
+    learned: Learned | None = None
+    weights: Weights | None = None
+    source: str = "equal"
+    """Where the weights come from."""
+    rows: int = 0
+
+    @property
+    def target_name(self) -> str:
+        return ", ".join(str(value) for value in self.target.values() if value is not None)
+
+    @property
+    def name(self) -> str:
+        return f"{self.target_name}: {self.output_type}".removeprefix(": ")
+
+    @property
+    def models(self) -> list[str]:
+        """Those that forecast it in the round."""
+        if isinstance(self.forecasts, Hub):
+            gave = self.forecasts.given.any(axis=0)
+            return [name for name, any_ in zip(self.forecasts.models, gave, strict=True) if any_]
+        return [] if self.forecasts is None else sorted(self.forecasts[MODEL].unique())
+
+
+def combine_round(
+    files: Sequence[ModelFile],
+    config: HubConfig,
+    round_id: str,
+    truths: Sequence[pl.DataFrame],
+    settings: Mapping[str, Any],
+    jobs: dict[str, Job],
+) -> tuple[pl.DataFrame, list[Part]]:
+    """The submission to `round_id`, from `files` up to that round. `jobs` are moved on to it."""
+    long, calendar = _read(files, config)
+    current = long.frame[ROUND] == round_id
+    dates = long.frame[calendar.issued].filter(current).drop_nulls() if calendar.issued else []
+    today = as_dates(pl.Series(dates)).mode().max() if len(dates) and calendar.time else None
+    learner = Learner(config, calendar, truths, settings, today) if isinstance(today, date) else None
+    parts = []
+    for part, rows in _parts(long, config, round_id):
+        _learn(part, rows, config, round_id, learner, jobs)
+        parts.append(part)
+    tables, samples = [], 0
+    for part in parts:
+        _choose_weights(part, parts)
+        for table in _combined(part, round_id):
+            rows = table
+            if part.output_type == "sample":
+                # A sample id names one trajectory in the whole file.
+                rows = table.with_columns(pl.col(OUTPUT_ID).cast(pl.Int64) + samples + 1)
+                samples += table[OUTPUT_ID].n_unique()
+            part.rows += len(rows)
+            tables.append(rows.with_columns(pl.col(OUTPUT_ID, OUTPUT_TYPE).cast(pl.String)))
+    if not any(map(len, tables)):
+        raise HedgerowError(f"No forecast of round {round_id} is one that tasks.json allows.")
+    table = typed(tables, config)
+    alert_missing(table, [task for task in config.tasks if round_id in task.rounds])
+    return table, [part for part in parts if part.rows]
+
+
+def _read(files: Sequence[ModelFile], config: HubConfig) -> tuple[LongTable, Calendar]:
+    """The hub's own columns, with each row's round and dates."""
+    long = read_model_files(files, config)
+    # A round need not have the task ids that only other rounds use.
+    absent = {name: kind for name, kind in config.schema.items() if name not in long.frame}
+    table = long.frame.with_columns(pl.lit(None, kind).alias(name) for name, kind in absent.items())
+    table = table.select(MODEL, *config.schema)
+    calendar = read_calendar(table, config, None, None)
+    table = table.with_columns(rounds_of_rows(long, files).alias(ROUND), **calendar.derived)
+    return replace(long, frame=table), calendar
+
+
+def _parts(long: LongTable, config: HubConfig, round_id: str) -> Iterator[tuple[Part, LongTable]]:
+    """Each target and output type that the hub takes, with its rows."""
+    keys = long.frame.select(*config.target_columns, OUTPUT_TYPE)
+    groups = group_rows(keys)
+    found = keys[groups.first].with_row_index(ROUND).sort(keys.columns)
+    for number, *values, output_type in found.iter_rows():
+        target = dict(zip(config.target_columns, values, strict=True))
+        tasks = [task for task in config.of_target(target) if output_type in task.outputs]
+        part, rows = Part(target, output_type, tasks), long.keep(pl.Series(groups.codes == number))
+        current = rows.frame[ROUND] == round_id
+        if any(round_id in task.rounds for task in tasks) or (tasks and not current.any()):
+            yield part, rows
+        elif current.any():
+            models = rows.frame[MODEL].filter(current).unique().sort()
+            _alert_unlisted(part, f"rows of {listing(models)}", "the round does not take them")
+
+
+def _learn(
+    part: Part,
+    rows: LongTable,
+    config: HubConfig,
+    round_id: str,
+    learner: Learner | None,
+    jobs: dict[str, Job],
+) -> None:
+    """Fill in the part's forecasts of the round, and what a job learns about their models."""
+    time = learner and learner.calendar.time
+    is_dated = bool(time) and not rows.frame[str(time)].has_nulls()
+    saved, latest = jobs.get(part.name), rows.frame[ROUND] == round_id
+    if part.output_type == "sample":
+        samples = rows.keep(latest)
+        values = pl.Series(VALUE, samples.numbers(VALUE))
+        part.forecasts = samples.frame.with_columns(values, pl.col(MODEL).cast(pl.String))
+        # Where the hub takes quantiles too, they say more about the models, in fewer rows.
+        if not is_dated or all("quantile" in task.outputs for task in part.tasks):
+            return
+        hub = as_quantiles(rows)
+    elif is_dated or latest.any():
+        hub = read_hub(rows if is_dated else rows.keep(latest), part.output_type)
+        hub = _with_listed_ids(hub, part, round_id, saved)
+    else:
+        return
+    hub = hub.of_tasks(_of_their_round(hub, part, config, round_id) & hub.given.any(axis=1))
+    current = (hub.tasks[ROUND] == round_id).to_numpy()
+    if part.output_type != "sample":
+        part.forecasts = hub.of_tasks(current)
+        if part.output_type in ("quantile", "cdf"):
+            part.forecasts.alert_missing_levels()
+    if learner and is_dated and len(hub.tasks):
+        part.learned = learner.learn(hub, current, part.target, saved)
+        jobs[part.name] = part.learned.job
+        _pass_on(part.learned.alerts, hub, current, str(time))
+
+
+def _pass_on(alerts: Sequence[Alert], hub: Hub, current: Flags, time: str) -> None:
+    """Raise a job's alerts, except those about times that earlier rounds were done with."""
+    if not current.any():
+        return
+    times = as_dates(hub.tasks[time])
+    past = times.filter(times < times.filter(pl.Series(current)).min()).unique().sort().tail(2)
+    for each in alerts:
+        if not (isinstance(each.time, datetime) and len(past) and each.time.date() < past[0]):
+            alert(**vars(each))
+
+
+def _of_their_round(hub: Hub, part: Part, config: HubConfig, round_id: str) -> Flags:
+    """Whether each task is of the round in its file's name, as a file that was copied is not."""
+    if config.round_column is None:
+        return np.ones(len(hub.tasks), bool)
+    stated, named = (hub.tasks[name].cast(pl.String) for name in (config.round_column, ROUND))
+    stray = (stated.ne_missing(named) & (named == round_id)).to_numpy()
+    if stray.any():
+        gave = [name for name, n in zip(hub.models, hub.given[stray].sum(0), strict=True) if n]
+        _alert_unlisted(part, f"rows of {listing(gave)}", f"their {stated.name} is not {round_id}")
+    return stated.eq_missing(named).to_numpy()
+
+
+def _listed_ids(part: Part) -> list[Any]:
+    """The part's levels, classes or thresholds over all rounds, in order."""
+    values = {value for task in part.tasks for value in task.outputs[part.output_type].ids.values}
+    if part.output_type == "quantile":
+        return sorted({round(float(value), LEVEL_DECIMALS) for value in values})
+    if part.output_type == "pmf":
+        return sorted({*map(as_key, values)})
+    keys = pl.Series([*{*map(as_key, values)}], dtype=pl.String)
+    numbers = keys.cast(pl.Float64, strict=False)
+    return keys.gather((keys if numbers.has_nulls() else numbers).arg_sort()).to_list()
+
+
+def _with_listed_ids(hub: Hub, part: Part, round_id: str, saved: Job | None) -> Hub:
+    """The forecasts on the ids that tasks.json lists, so that no one team's file can add any."""
+    if part.output_type in POINTS:
+        return hub
+    ids = _listed_ids(part)
+    kept = saved and (saved.settings.quantiles or saved.settings.classes)
+    if kept and (new := [each for each in ids if each not in kept]):
+        raise StateError(
+            f"The hub now lists {listing(new)} for {part.name}, which the state has no place for. "
+            "Remove the state: the next run then learns the hub's history again."
+        )
+    if kept:
+        ids = [*kept[:-1]] if part.output_type == "cdf" else [*kept]
+    found = hub.ids if part.output_type == "quantile" else spelled_like(hub.ids, ids)
+    forecasts = np.full((len(hub.tasks), len(ids), len(hub.models)), np.nan)
+    asked, index = np.zeros(forecasts.shape[:2], bool), {each: n for n, each in enumerate(ids)}
+    for old, each in enumerate(found):
+        if (new_place := index.get(each)) is not None:
+            forecasts[:, new_place] = np.fmax(forecasts[:, new_place], hub.forecasts[:, old])
+            asked[:, new_place] |= hub.asked[:, old]
+    unlisted = ~found.is_in(ids).to_numpy()
+    stray = ~np.isnan(hub.forecasts[:, unlisted]).all(axis=1)
+    if part.output_type == "pmf":
+        stray = np.nansum(hub.forecasts[:, unlisted], axis=1) > _STRAY_PROBABILITY
+        usable = (hub.given > 0) & ~stray
+        forecasts = np.where(usable[:, None], np.nan_to_num(forecasts), np.nan)
+    stray &= (hub.tasks[ROUND] == round_id).to_numpy()[:, None]
+    if stray.any():
+        gave = [name for name, any_ in zip(hub.models, stray.any(axis=0), strict=True) if any_]
+        shown = found.filter(pl.Series(unlisted & hub.asked[stray.any(axis=1)].any(axis=0)))
+        cause = f"tasks.json does not list the output_type_id {listing(shown, 3)}"
+        _alert_unlisted(part, f"rows of {listing(gave)}", cause)
+    return replace(hub, forecasts=forecasts, ids=pl.Series(ids), asked=asked)
+
+
+def _choose_weights(part: Part, parts: Sequence[Part]) -> None:
+    """Its own weights, or else those of its target's other output types, or of other targets."""
+    taught = [each for each in parts if each.learned and each.learned.weights]
+    for source, lenders in [
+        ("learned", [each for each in taught if each is part]),
+        ("from its other output types", [each for each in taught if each.target == part.target]),
+        ("from other targets", taught),
+    ]:
+        lent = [each.learned.weights for each in lenders if each.learned]
+        models = {name for weights in lent for name in weights}
+        if models & {*part.models}:
+            part.source = source
+            part.weights = {n: float(np.mean([w[n] for w in lent if n in w])) for n in models}
+            return
+
+
+def _combined(part: Part, round_id: str) -> Iterator[pl.DataFrame]:
+    """The part's rows for each of the round's model tasks."""
+    tasks = [task for task in part.tasks if round_id in task.rounds]
+    if not tasks or not part.models or (rows := part.forecasts) is None:
+        return
+    if isinstance(rows, Hub):
+        rows = rows.rows(_values(part, rows, tasks))
+    for task in tasks:
+        covered = rows.select(task.covers(rows.columns)).to_series()
+        own, rows = rows.filter(covered), rows.filter(~covered)
+        if part.output_type == "sample":
+            own = pooled_samples(own, task, part.weights or {})
+        yield accepted(own, task, part.output_type)
+    if len(rows):
+        strays = rows.drop(MODEL, OUTPUT_TYPE, OUTPUT_ID, VALUE, strict=False)
+        strays = strays.unique(maintain_order=True)
+        cause = f"the round does not take them. One is {describe_task(strays, 0)}"
+        _alert_unlisted(part, f"{len(strays):,} of the tasks", cause)
+
+
+def _values(part: Part, hub: Hub, tasks: Sequence[ModelTask]) -> Floats:
+    # Shares of a whole keep their sum only if all of them are averaged with the same weights.
+    shares = any(each.get("target_type") == "compositional" for t in tasks for each in t.targets)
+    learned = None if shares or part.learned is None else part.learned.values
+    values = np.full(hub.asked.shape, np.nan) if learned is None else learned.copy()
+    if (blank := np.isnan(values).all(axis=1)).any():
+        minimum = min(task.outputs[part.output_type].minimum for task in tasks)
+        values[blank] = weighted_mean(hub.of_tasks(np.asarray(blank)), part.weights or {}, minimum)
+    return values
+
+
+def _alert_unlisted(part: Part, what: str, cause: str) -> None:
+    alert("not_in_tasks", f"Left out {what} for {part.name}: {cause}.")
