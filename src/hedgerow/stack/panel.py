@@ -15,10 +15,6 @@ from hedgerow._jit.vectors import Matrix, Vector, blocks
 HEAVIEST = 25.0
 # The scale is a slow average of losses, but at least a third of a quick one.
 SLOW, QUICK, QUICK_SHARE = 0.002, 0.1, 1 / 3
-# What one row can do to the largest surprise, so that an outlier does not switch screening off.
-REACH_FADE, REACH_GROWTH = 0.999, 5.0
-# Outcomes that a series must have had before any expert is called wild.
-SCREEN_AFTER = 3
 # A size drawn from so few values is not believed if it is this many times the next one.
 DOUBTFUL, IMPLAUSIBLE = 6, 1000.0
 ROUNDING = 1e-14
@@ -84,13 +80,11 @@ class Panel(Record):
     everyone: Vector = setting()
     outcomes: float = kept()
     last: float = kept()
-    reach: float = kept()
-    """The largest recent step of the outcome, or miss of the middle experts."""
     below: Vector = issued("components")
     above: Vector = issued("components")
     """The middle experts' values, which are one and the same when their number is odd."""
     trusted: Vector = issued()
-    """The experts who are awake and not wild."""
+    """The experts who are awake."""
     say: Vector = scratch()
     """`trusted` times the prior."""
     proposals: Matrix = scratch("members", "experts")
@@ -101,11 +95,10 @@ class Panel(Record):
     usual: float = scratch()
     """The loss of the better middle expert, which like `losses` is measured from 0 up."""
     losses: Vector = scratch()
-    room: Vector = scratch()
     own: Vector = scratch("components")
 
     def survey(self, advice: Advice) -> None:
-        """Find the row's middle and screen its experts."""
+        """Find the row's middle."""
         trusted = self.trusted
         for k in blocks(trusted):
             trusted[k] = advice.awake[k]
@@ -114,8 +107,6 @@ class Panel(Record):
             below, above = advice.below[component], advice.above[component]
             self.median[component] = below + (above - below) / 2
             self.below[component], self.above[component] = below, above
-            if self.outcomes >= SCREEN_AFTER and self.reach > 0:
-                self.screen(advice, component)
         for k in blocks(trusted):
             self.say[k] = trusted[k] * self.prior[k]
 
@@ -126,32 +117,13 @@ class Panel(Record):
             return math.nan
         return float(above if towards - below > (1 + TIE) * (above - towards) else below)
 
-    def screen(self, advice: Advice, component: int) -> None:
-        """Distrust whoever is far further from the middle than the outcome has ever been."""
-        pivot = self.middle(component, self.last)
-        limit = (1 + TIE) * self.tolerance * max(self.reach, abs(pivot - self.last))
-        low, high = advice.low[component], advice.high[component]
-        if low < pivot - limit or high > pivot + limit:
-            values, trusted, spared, left = advice.values[component], self.trusted, self.room, 0.0
-            for k in blocks(values):
-                spared[k] = where(abs(values[k] - pivot) > limit, 0, trusted[k])
-                left += spared[k]
-            if sum_of(left) > 0:
-                for k in blocks(values):
-                    trusted[k] = spared[k]
-                # Mixes are measured from `low`, so a wild one would cost them their digits.
-                advice.low[component] = max(low, pivot - limit)
-                advice.high[component] = min(high, pivot + limit)
-
     def assess(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> None:
         """Take in an outcome and the experts' losses."""
-        jump, miss = abs(outcome - self.last) if self.outcomes else 0.0, 0.0
         for component in range(len(self.own)):
             target = scoring.target(outcome, component)
             middle = self.middle(component, target)
             error = error_of(advice, component, middle, target)
             self.own[component] = target - error if middle == middle else middle
-            miss = max(miss, abs(error))
         self.outcome, self.last, self.outcomes = outcome, outcome, self.outcomes + 1
         best, worst = self.level(advice, scoring.loss_of(self.own, outcome), losses)
         if self.bounded:
@@ -162,11 +134,6 @@ class Panel(Record):
         scale = self.gauge.scale(self.usual, foreseen)
         # While the middle has been exact, only the other experts can tell the size of a loss.
         self.scale = scale if scale > 0 else worst
-        surprise = max(jump, miss)
-        reach = believed(self.reach, HEAVIEST * surprise, self.outcomes)
-        if reach > 0:
-            surprise = min(surprise, max(REACH_GROWTH * reach, miss if foreseen else 0.0))
-        self.reach = max(REACH_FADE * reach, surprise)
 
     def level(self, advice: Advice, usual: float, losses: Vector) -> tuple[float, float]:
         """Set `usual` and `losses`; return the least loss, and the largest of a trusted expert."""
