@@ -37,7 +37,7 @@ REASONS = {
     ZERO: "is zero, which this series does not come near",
     NEGATIVE: "is far below zero, where this series has never been",
     BOLD: "is far from the other experts and from the series' past",
-    JUMPED: "is far from the series' past, like most experts' forecasts",
+    JUMPED: "is far from the series' past, like those of most experts",
 }
 """What each mark says of a value, in words that follow it in a sentence."""
 
