@@ -4,7 +4,7 @@ import math
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.scoring import Scoring
-from hedgerow._jit.lanes import max_of, maximum, min_of, minimum, sum_of, where
+from hedgerow._jit.lanes import max_of, maximum, min_of, minimum, where
 from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
 from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import Matrix, Vector, blocks
