@@ -9,6 +9,9 @@ from numpy.testing import assert_allclose
 from rule_forms import keywords, modes_of
 
 import hedgerow as hr
+from hedgerow._jit.target import PLAIN
+
+compiled_only = pytest.mark.skipif(PLAIN, reason="nothing is compiled")
 
 RNG = np.random.default_rng(0)
 OUTCOMES = RNG.normal(size=200)
@@ -82,6 +85,7 @@ def test_only_a_loss_declared_convex_gets_a_bound(gradient, convex, bounded):
     assert (run.bound is not None) == bounded
 
 
+@compiled_only
 def test_a_loss_that_cannot_compile_is_refused():
     with pytest.raises(hr.HedgerowError, match="Numba can compile"):
         hr.Loss(lambda forecast, outcome: str(forecast))
@@ -101,3 +105,70 @@ def test_gradients_minimise_convex_functions_over_the_simplex(rule):
         paid += ((live.weights - target) ** 2).sum()
         live.update(2 * (live.weights - target))
     assert paid - ((targets - targets.mean(axis=0)) ** 2).sum() <= live.bound < 0.03 * len(targets)
+
+
+def run_with(**members):
+    """Allocate by the rule above, with some members of its state replaced."""
+    state = type("Mistaken", (SoftmaxState,), members)
+    hr.allocate([[0, 1], [1, 0]], type("Faulty", (Softmax,), {"State": state})())
+
+
+def before_the_start(self, awake, out):
+    out[-1] = 0
+
+
+def past_the_end(self, awake, out):
+    out[0] = self.regret[len(out)]
+
+
+@pytest.mark.parametrize("weigh", [before_the_start, past_the_end])
+def test_an_index_outside_a_vector_is_an_error(weigh):
+    with pytest.raises(IndexError, match="outside 0 to"):
+        run_with(weigh=weigh)
+
+
+def misspelt(self, awake, out):
+    out[0] = self.regrit[0]
+
+
+def whole_vectors(self, awake, out):
+    out[0] = np.exp(self.regret)
+
+
+def assigns_a_setting(self, awake, out):
+    self.eta = 2.0
+
+
+def too_few_arguments(self, out):
+    pass
+
+
+@compiled_only
+@pytest.mark.parametrize(
+    ("weigh", "words"),
+    [
+        (misspelt, ["Mistaken has no field or method 'regrit'", "out[0] = self.regrit[0]"]),
+        (whole_vectors, ["exp(vector) is not supported", "np.exp(self.regret)"]),
+        (assigns_a_setting, ["self.eta cannot be assigned"]),
+        (too_few_arguments, ["must take 3 arguments"]),
+    ],
+)
+def test_a_step_that_cannot_compile_gets_a_short_message(weigh, words):
+    with pytest.raises(hr.HedgerowError) as caught:
+        run_with(weigh=weigh)
+    message = str(caught.value)
+    assert all(word in message for word in [weigh.__name__, __file__, *words]), message
+    assert len(message.splitlines()) <= 4
+
+
+@pytest.mark.parametrize(
+    ("members", "words"),
+    [
+        ({"weigh": hr.RuleState.weigh}, "needs a method `weigh`"),
+        ({"total": hr.kept()}, "total must be annotated"),
+        ({"pace": hr.setting(), "__annotations__": {"pace": float}}, "pace is a setting"),
+    ],
+)
+def test_a_state_that_is_declared_wrongly_says_how(members, words):
+    with pytest.raises((hr.HedgerowError, TypeError), match=words):
+        run_with(**members)

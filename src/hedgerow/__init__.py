@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hedgerow._util import forks as _forks  # noqa: F401  (it must see every fork from now on)
+
 if TYPE_CHECKING:
     from hedgerow._public import *  # noqa: F403
 

@@ -10,18 +10,21 @@ from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.errors import NumbaError
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from hedgerow._jit import store
+from hedgerow._jit import plain, plain_records, store
 from hedgerow._jit.fingerprint import fingerprint
 from hedgerow._jit.layout import Layout
+from hedgerow._jit.mistakes import cause_of
 from hedgerow._jit.records import binder
 from hedgerow._jit.steps import is_builtin
+from hedgerow._jit.target import PLAIN
 from hedgerow._jit.vectors import tuple_reader
 
 Kernel = Callable[..., Any]
@@ -65,6 +68,17 @@ def _compile(function: Kernel, signature: str, name: str, names: dict[str, Any])
     return result
 
 
+def _interpreted(function: Kernel, names: dict[str, Any]) -> Kernel:
+    copy = FunctionType(function.__code__, function.__globals__ | names)
+    run = plain.with_float_arithmetic(copy)
+
+    def quietly(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return run(*arguments)
+
+    return quietly
+
+
 def _entry(
     function: Kernel, signature: str, names: dict[str, Any], sources: Any = (), saved: bool = True
 ) -> Kernel:
@@ -72,6 +86,8 @@ def _entry(
 
     The result skips Numba's dispatch, so its arguments must have exactly the signature's types.
     """
+    if PLAIN:
+        return _interpreted(function, names)
     name = f"{function.__name__.strip('_')}_{fingerprint(function, signature, sources)}"
     with global_compiler_lock:  # threads that arrive together compile once
         if name not in _results:
@@ -90,7 +106,8 @@ def compile_loop(function: Kernel, signature: str, layout: Layout, call: Any) ->
     - `bind(plan, homes)`, the layout's root record, given the addresses of its plan and scopes;
     - `call_at(address)`, the named tuple of integers, of class `call`, that lies there.
     """
-    names = {"bind": binder(layout.type), "call_at": tuple_reader(call)}
+    bind = (plain_records.binder if PLAIN else binder)(layout.type)
+    names = {"bind": bind, "call_at": tuple_reader(call)}
     # A user's steps may depend on anything, so they are compiled afresh in each process.
     saved = all(map(is_builtin, layout.records))
     return _entry(function, signature, names, (layout.type, layout.type.name, call), saved)
@@ -108,12 +125,18 @@ def kernel(signature: str) -> Callable[[Kernel], Kernel]:
 
 def function_address(function: Any) -> int:
     """Compile a user's function of two floats, for `lanes.apply`, or raise `TypeError`."""
-    return int(_c_function(getattr(function, "py_func", function)).address)
+    function = getattr(function, "py_func", function)
+    if not isinstance(function, FunctionType):
+        raise TypeError("it is not written in Python")
+    if PLAIN:
+        plain.FUNCTIONS[id(function)] = plain.with_float_arithmetic(function)
+        return id(function)
+    return int(_c_function(function).address)
 
 
 @cache
 def _c_function(function: Any) -> Any:
     try:
         return numba.cfunc("f8(f8, f8)", error_model="numpy")(function)
-    except (NumbaError, AttributeError) as error:
-        raise TypeError(str(error)) from None
+    except (NumbaError, UnsupportedBytecodeError) as error:
+        raise TypeError(cause_of(error)) from None

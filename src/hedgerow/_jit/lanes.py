@@ -3,6 +3,7 @@
 LLVM leaves short loops, sums, minima and `exp` scalar unless it may reorder arithmetic. Spelling
 the lanes out keeps ten experts as fast, per expert, as a thousand, and fixes the order of every
 sum, so that a batch and a single round agree to the last bit. A float mixes freely with lanes.
+`plain.py` says what each primitive means.
 """
 
 import math
@@ -16,6 +17,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
+from hedgerow._jit import plain
 from hedgerow._jit.target import WIDTH as WIDTH
 
 Lanes: TypeAlias = Any
@@ -56,9 +58,16 @@ def _spread(context: Any, builder: Any, source: Any, target: Any, value: Any) ->
 
 
 def define(
-    function: Any, result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]
-) -> None:
-    """Make `function` compile to `emit(builder, *values)` for these argument types."""
+    function: Any,
+    result: Any,
+    arguments: tuple[Any, ...],
+    emit: Callable[..., Any],
+    check: Callable[..., None] | None = None,
+) -> Any:
+    """Make `function` compile to `emit(builder, *values)` for these argument types; return it.
+
+    Where bounds are checked, `check(context, builder, *values)` comes first.
+    """
     extends_builtin = function.__module__ in ("_operator", "builtins")
 
     def generic(self: Any, given: tuple[Any, ...], keywords: Any) -> Any:
@@ -67,22 +76,17 @@ def define(
             or (isinstance(found, types.Number) and isinstance(wanted, LanesType | types.Number))
             for found, wanted in zip(given, arguments, strict=True)
         )
-        plain = all(isinstance(found, types.Number) for found in given)
-        return signature(result, *arguments) if fits and not (plain and extends_builtin) else None
+        scalar = all(isinstance(found, types.Number) for found in given)
+        return signature(result, *arguments) if fits and not (scalar and extends_builtin) else None
+
+    def lower(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        if check and context.enable_boundscheck:
+            check(context, builder, *values)
+        return emit(builder, *values)
 
     template = type(function.__name__, (AbstractTemplate,), {"key": function, "generic": generic})
     infer_global(function, types.Function(template))
-    lower_builtin(function, *arguments)(lambda _, builder, __, values: emit(builder, *values))
-
-
-def primitive(name: str, result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
-    """A new function that exists only inside compiled steps."""
-
-    def function(*values: Any) -> Any:
-        raise TypeError(f"{name} works only inside a compiled step")
-
-    function.__name__ = function.__qualname__ = name
-    define(function, result, arguments, emit)
+    lower_builtin(function, *arguments)(lower)
     return function
 
 
@@ -172,22 +176,21 @@ define(operator.or_, MASK, (MASK, MASK), ir.IRBuilder.or_)
 define(operator.neg, LANES, _ONE, ir.IRBuilder.fneg)
 define(abs, LANES, _ONE, intrinsic("fabs"))
 
-spread = primitive("spread", LANES, _ONE, lambda builder, lanes: lanes)
-where = primitive("where", LANES, (MASK, LANES, LANES), ir.IRBuilder.select)
-is_number = primitive("is_number", MASK, _ONE, lambda b, x: b.fcmp_ordered("ord", x, x))
-# A NaN in the first argument of `maximum` or `minimum` gives the second.
-maximum = primitive("maximum", LANES, _TWO, _pick(">"))
-minimum = primitive("minimum", LANES, _TWO, _pick("<"))
-sqrt = primitive("sqrt", LANES, _ONE, intrinsic("sqrt"))
-log = primitive("log", LANES, _ONE, intrinsic("log"))
-log1p = primitive("log1p", LANES, _ONE, lambda b, x: _by_lane(b, x, lambda v: _call(b, "log1p", v)))
-exp = primitive("exp", LANES, _ONE, lambda builder, x: _exponential(builder, x)[0])
-# exp(x) - 1 - x, without cancellation near zero.
-exp_excess = primitive("exp_excess", LANES, _ONE, _exp_excess)
-# Calls the C function `double f(double, double)` at an address, on each lane.
-apply = primitive("apply", LANES, (types.int64, LANES, types.float64), _apply)
+spread = define(plain.spread, LANES, _ONE, lambda builder, lanes: lanes)
+where = define(plain.where, LANES, (MASK, LANES, LANES), ir.IRBuilder.select)
+is_number = define(plain.is_number, MASK, _ONE, lambda b, x: b.fcmp_ordered("ord", x, x))
+maximum = define(plain.maximum, LANES, _TWO, _pick(">"))
+minimum = define(plain.minimum, LANES, _TWO, _pick("<"))
+sqrt = define(plain.sqrt, LANES, _ONE, intrinsic("sqrt"))
+log = define(plain.log, LANES, _ONE, intrinsic("log"))
+log1p = define(
+    plain.log1p, LANES, _ONE, lambda b, x: _by_lane(b, x, lambda v: _call(b, "log1p", v))
+)
+exp = define(plain.exp, LANES, _ONE, lambda builder, x: _exponential(builder, x)[0])
+exp_excess = define(plain.exp_excess, LANES, _ONE, _exp_excess)
+apply = define(plain.apply, LANES, (types.int64, LANES, types.float64), _apply)
 
-first = primitive("first", types.float64, _ONE, lambda b, x: b.extract_element(x, INDEX(0)))
-sum_of = primitive("sum_of", types.float64, _ONE, _reduce(ir.IRBuilder.fadd))
-max_of = primitive("max_of", types.float64, _ONE, _reduce(_pick(">")))
-min_of = primitive("min_of", types.float64, _ONE, _reduce(_pick("<")))
+first = define(plain.first, types.float64, _ONE, lambda b, x: b.extract_element(x, INDEX(0)))
+sum_of = define(plain.sum_of, types.float64, _ONE, _reduce(ir.IRBuilder.fadd))
+max_of = define(plain.max_of, types.float64, _ONE, _reduce(_pick(">")))
+min_of = define(plain.min_of, types.float64, _ONE, _reduce(_pick("<")))

@@ -114,6 +114,9 @@ class Layout:
         axes, scope, fields = {**axes, **part.axes}, part.scope or scope, fields_of(part.record)
         if strangers := set(part.values) - set(fields):
             raise TypeError(f"{part.record.__name__} has no field {strangers.pop()!r}")
+        for name, field in fields.items():
+            if field.place == "setting" and name not in part.values:
+                raise TypeError(f"{part.record.__name__}.{name} is a setting, but has no value")
         self.records.add(part.record)
         self._align()
         first, words, kinds = self.sizes[scope], [0] * (WORDS_PER_FIELD * len(fields)), {}

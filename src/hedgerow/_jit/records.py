@@ -25,7 +25,7 @@ from numba.core.typing.templates import (
 )
 from numba.extending import lower_builtin
 
-from hedgerow._jit.lanes import DOUBLE, WIDTH, WORD, primitive
+from hedgerow._jit.lanes import DOUBLE, WIDTH, WORD, define
 from hedgerow._jit.steps import is_builtin, template_of
 from hedgerow._jit.vectors import FLOATS, INT, MATRIX, VECTOR, Matrix, Vector, pack, structure
 
@@ -92,8 +92,11 @@ class Record:
 @cache
 def fields_of(record: type) -> dict[str, Field]:
     """The declared fields of a record class, inherited ones first."""
-    fields = {}
-    for name, kind in typing.get_type_hints(record).items():
+    fields, kinds = {}, typing.get_type_hints(record)
+    for name, field in inspect.getmembers(record, lambda value: isinstance(value, Field)):
+        if field.place != "part" and kinds.get(name) not in _KINDS:
+            raise TypeError(f"{record.__name__}.{name} must be annotated as a float or a Vector")
+    for name, kind in kinds.items():
         field = getattr(record, name, None)
         if isinstance(field, Field):
             axes = field.axes or (("experts",) if kind is Vector else ())
@@ -115,7 +118,7 @@ class RecordType(types.Type):  # type: ignore[misc]
         self.record, self.parts = record, dict(parts)
         inner = ",".join(str(kind) for kind in parts.values())
         # Notebooks redefine classes under the same name.
-        unique = "" if is_builtin(record) else id(record)
+        unique = "" if is_builtin(record) else f"@{id(record)}"
         super().__init__(f"{record.__module__.split('.')[-1]}.{record.__name__}{unique}({inner})")
 
 
@@ -204,7 +207,7 @@ def _get(context: Any, builder: Any, record: RecordType, value: Any, name: str) 
 def _set(context: Any, builder: Any, call: Any, values: Any, name: str) -> None:
     field, _, address = _locate(builder, call.args[0], values[0], name)
     if field.axes or field.place in ("setting", "part"):
-        raise TypeError(f"{name} cannot be assigned: only single numbers that are not settings can")
+        raise TypeError(f"self.{name} cannot be assigned: only single numbers that are kept can")
     builder.store(context.cast(builder, values[1], call.args[1], types.float64), address())
 
 
@@ -230,4 +233,4 @@ def binder(record: RecordType) -> Any:
         scopes = (WORD(SCOPES.index(name)) for name in ("series", "ticket", "scratch"))
         return pack(builder, plan, homes, *(_home(builder, homes, scope) for scope in scopes))
 
-    return primitive("bind", record, (INT, INT), emit)
+    return define(lambda plan, homes: None, record, (INT, INT), emit)

@@ -5,15 +5,20 @@ most of a cold start. Here a step is only translated, and LLVM works once, on th
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin
+
+from hedgerow._jit.mistakes import mistake_in
+from hedgerow._jit.plain import with_float_arithmetic
+from hedgerow._jit.target import PLAIN
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,7 +50,13 @@ def _translate(function: Any, arguments: tuple[Any, ...]) -> Any:
     flags.nrt, flags.error_model, flags.forceinline = True, "numpy", True
     library = _Unfinished(target.codegen(), function.__qualname__)
     typing = cpu_target.typing_context
-    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+    flags.boundscheck = not is_builtin(function)
+    try:
+        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+    except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
+        if is_builtin(function):
+            raise
+        raise mistake_in(function, error) from None
 
 
 @cache
@@ -74,5 +85,7 @@ def template_of(function: Any) -> type:
 
 def step(function: F) -> F:
     """Let compiled code call a plain function, with positional arguments."""
+    if PLAIN:
+        return wraps(function)(lambda *values: with_float_arithmetic(function)(*values))  # type: ignore[return-value]
     infer_global(function, types.Function(template_of(function)))
     return function

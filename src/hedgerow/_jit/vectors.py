@@ -9,12 +9,14 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NewType, Protocol, TypeVar
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
+from hedgerow._jit import plain
 from hedgerow._jit.lanes import (
     DOUBLE,
     DOUBLES,
@@ -24,7 +26,6 @@ from hedgerow._jit.lanes import (
     WORD,
     define,
     intrinsic,
-    primitive,
     shuffle,
 )
 
@@ -128,10 +129,18 @@ def _load(locate: Callable[..., Any]) -> Callable[..., Any]:
     return lambda builder, vector, index: builder.load(locate(builder, vector, index), align=8)
 
 
-define(operator.getitem, types.float64, (VECTOR, INT), _load(_entry))
+def _check_index(context: Any, builder: Any, vector: Any, index: Any, *_: Any) -> None:
+    # As an unsigned number, a negative index is too large as well.
+    with builder.if_then(builder.icmp_unsigned(">=", index, builder.extract_value(vector, 1))):
+        step = context.fndesc.qualname
+        message = f"{step} used an index outside 0 to len(vector) - 1"
+        context.call_conv.return_user_exc(builder, IndexError, (message,))
+
+
+define(operator.getitem, types.float64, (VECTOR, INT), _load(_entry), _check_index)
 define(operator.getitem, LANES, (VECTOR, BLOCK), _load(_block))
 define(operator.getitem, VECTOR, (MATRIX, INT), _row)
-define(operator.setitem, types.none, (VECTOR, INT, types.float64), _store(_entry))
+define(operator.setitem, types.none, (VECTOR, INT, types.float64), _store(_entry), _check_index)
 define(operator.setitem, types.none, (VECTOR, BLOCK, LANES), _store(_block))
 define(len, INT, (VECTOR,), lambda builder, vector: builder.extract_value(vector, 1))
 define(len, INT, (MATRIX,), lambda builder, matrix: builder.extract_value(matrix, 3))
@@ -177,34 +186,43 @@ def _prefetch(builder: Any, address: Any) -> Any:
     return cgutils.voidptr_t(None)
 
 
-def _pointer(kind: Any, target: Any) -> Callable[[int], Any]:
+def _pointer(dtype: type, target: Any, widened: type) -> Any:
+    def pointer(address: int) -> plain.Pointer:
+        return plain.Pointer(address, dtype, widened)
+
     def emit(builder: Any, address: Any) -> Any:
         return builder.inttoptr(address, target.as_pointer())
 
-    return primitive(f"{kind}s", types.CPointer(kind), (INT,), emit)  # type: ignore[no-any-return]
+    pointer.__qualname__ = f"{dtype.__name__}s"
+    return define(pointer, types.CPointer(getattr(types, dtype.__name__)), (INT,), emit)
 
 
 def tuple_reader(kind: Any) -> Any:
     """A function from an address to the named tuple of integers, of this class, that lies there."""
     count = len(kind._fields)
 
+    def tuple_at(address: int) -> Any:
+        words = int64s(address)
+        return kind(*(words[index] for index in range(count)))
+
     def emit(builder: Any, address: Any) -> Any:
         return builder.load(builder.inttoptr(address, ir.ArrayType(WORD, count).as_pointer()))
 
-    return primitive("tuple_at", types.NamedUniTuple(INT, count, kind), (INT,), emit)
+    return define(tuple_at, types.NamedUniTuple(INT, count, kind), (INT,), emit)
 
 
-blocks: Callable[[Vector], Iterator[Block]] = primitive("blocks", BLOCKS, (VECTOR,), _start_blocks)
-# A caller's array has no padding: `blocks` of this view stops at its last whole block.
-view: Callable[[int, int], Vector] = primitive("view", VECTOR, (INT, INT), _view)
-# What is left of a view after its whole blocks, filled up with NaN. It reads nothing beyond.
-tail: Callable[[Vector], Any] = primitive("tail", LANES, (VECTOR,), _tail)
-last_block: Callable[[Vector], Block] = primitive(
-    "last_block", BLOCK, (VECTOR,), lambda b, v: pack(b, b.sub(b.extract_value(v, 2), WORD(WIDTH)))
+blocks: Callable[[Vector], Iterator[Block]] = define(plain.blocks, BLOCKS, (VECTOR,), _start_blocks)
+view: Callable[[int, int], Vector] = define(plain.view, VECTOR, (INT, INT), _view)
+tail: Callable[[Vector], Any] = define(plain.tail, LANES, (VECTOR,), _tail)
+last_block: Callable[[Vector], Block] = define(
+    plain.last_block,
+    BLOCK,
+    (VECTOR,),
+    lambda b, v: pack(b, b.sub(b.extract_value(v, 2), WORD(WIDTH))),
 )
-prefetch: Callable[[int], None] = primitive("prefetch", types.none, (INT,), _prefetch)
-float64s = _pointer(types.float64, DOUBLE)
-float32s = _pointer(types.float32, ir.FloatType())
-int64s = _pointer(types.int64, WORD)
-int32s = _pointer(types.int32, ir.IntType(32))
-int8s = _pointer(types.int8, ir.IntType(8))
+prefetch: Callable[[int], None] = define(plain.prefetch, types.none, (INT,), _prefetch)
+float64s = _pointer(np.float64, DOUBLE, np.float64)
+float32s = _pointer(np.float32, ir.FloatType(), np.float64)
+int64s = _pointer(np.int64, WORD, int)
+int32s = _pointer(np.int32, ir.IntType(32), int)
+int8s = _pointer(np.int8, ir.IntType(8), int)

@@ -108,7 +108,7 @@ class Method(Recipe):
     """Whether its bound survives an expert that arrives unannounced."""
     exponential: ClassVar[bool] = False
     """Whether it reports each round's rate, mix loss and mixability gap."""
-    assumption: ClassVar[str] = ""
+    assumption: ClassVar[str] = "losses that its `admits` step returns True for"
     """What it needs of the losses, for the message when they break it."""
 
     def takes(self, mode: str) -> bool:
@@ -154,6 +154,9 @@ class Rule(Method):
         return self
 
     def state(self, setup: Setup) -> Spec:
+        for name in ("weigh", "update"):
+            if getattr(self.State, name) is getattr(RuleState, name):
+                raise HedgerowError(f"{self.State.__name__} needs a method `{name}`.")
         prior = setup.weights
         common = {"prior": prior, "complexity": -np.log(prior.min())}
         return Spec(self.State, **common, **self.values(setup))
