@@ -31,7 +31,7 @@ def default_rule():
 
 def intervals():
     x, y, _ = data()
-    return np.array(hr.combine(x, y, level=80).intervals[80])
+    return list(hr.combine(x, y, level=80).intervals.values())
 
 
 def quantiles():

@@ -48,6 +48,7 @@ def test_identical_experts_share_equally(rule):
 
 
 @each(FORMS + VOTERS)
+@pytest.mark.long
 def test_a_perfect_expert_is_found(rule):
     losses = np.tile(MISTAKES, (200, 1)) * [1, 1, 0, 1, 1]
     run = hr.allocate(losses, rule)
@@ -64,6 +65,7 @@ def test_the_order_of_the_experts_does_not_matter(rule):
 
 
 @each(FORMS)
+@pytest.mark.long
 def test_a_sleeping_leader_leaves_the_weight_to_the_best_awake(rule):
     losses = np.tile([0, 0.9, 1], (20_000, 1))
     losses[-1, 0] = np.nan
@@ -102,6 +104,7 @@ def test_a_range_left_out_is_the_largest_spread_so_far(rule):
 
 
 @each([rule for rule in FORMS if rule.takes("discount")])
+@pytest.mark.long
 def test_forgetting_through_a_long_calm_leaves_a_working_rule(rule):
     # The state shrinks through every magnitude that a float can hold.
     for calm in range(100, 1300, 20):

@@ -77,7 +77,7 @@ def _of_function(function: FunctionType) -> list[Any]:
     ]
     used = [(name, scope[name]) for scope in scopes for name in names if name in scope]
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [function.__code__, function.__defaults__, used, enclosed]
+    return [function.__code__, function.__defaults__, list(vars(function)), used, enclosed]
 
 
 def _names(code: CodeType) -> list[str]:

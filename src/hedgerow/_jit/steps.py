@@ -47,16 +47,22 @@ def is_builtin(defined: Any) -> bool:
 def _translate(function: Any, arguments: tuple[Any, ...]) -> Any:
     flags, target = compiler.Flags(), cpu_target.target_context
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.nrt, flags.error_model, flags.forceinline = True, "numpy", True
+    is_rare = getattr(function, "is_rare", False)
+    flags.nrt, flags.error_model, flags.forceinline = True, "numpy", not is_rare
     library = _Unfinished(target.codegen(), function.__qualname__)
     typing = cpu_target.typing_context
     flags.boundscheck = not is_builtin(function)
     try:
-        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+        result = compiler.compile_extra(
+            typing, target, function, arguments, None, flags, {}, library
+        )
     except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
         if is_builtin(function):
             raise
         raise mistake_in(function, error) from None
+    for attribute in ("noinline", "cold") if is_rare else ():
+        library.get_function(result.fndesc.mangled_name).add_function_attribute(attribute)
+    return result
 
 
 @cache
@@ -88,4 +94,10 @@ def step(function: F) -> F:
     if PLAIN:
         return wraps(function)(lambda *values: with_float_arithmetic(function)(*values))  # type: ignore[return-value]
     infer_global(function, types.Function(template_of(function)))
+    return function
+
+
+def rare(function: F) -> F:
+    """Mark a large step or method that seldom runs, so that it is not copied into each caller."""
+    function.is_rare = True  # type: ignore[attr-defined]
     return function

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._engine.allocating import Allocating
-from hedgerow._engine.combining import Combining
 from hedgerow._engine.memory import Memory, Snapshot, restored
+from hedgerow._engine.screened import combining_spec
 from hedgerow._engine.tally import Tally
 from hedgerow._jit.layout import Layout, Spec, planned
 from hedgerow._util.arrays import Floats
@@ -23,8 +23,8 @@ def task_layout(rule: Method, setup: Setup) -> Spec:
     axes = {"experts": setup.experts, "components": setup.components, "context": setup.context}
     advice, tally = setup.advice(), Spec(Tally, discount=setup.discount)
     if setup.loss:
-        return Spec(
-            Combining,
+        return combining_spec(
+            screen=getattr(rule, "screen", None),
             axes=axes,
             advice=advice,
             tally=tally,
