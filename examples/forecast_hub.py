@@ -1,10 +1,12 @@
 """An ensemble for a forecast hub: a backtest, and the latest round as a submission.
 
-``python examples/forecast_hub.py [MODEL_OUTPUT TRUTH] [-o FOLDER]``. The model output is a hub's
-folder or one hubverse table. Without it, a season of hospital admissions is simulated.
+``python examples/forecast_hub.py [HUB [TRUTH]] [-o FOLDER]``. One hubverse table in place of the
+hub's folder gets only the backtest. Without a hub, a season of hospital admissions is simulated.
 """
 
 import argparse
+import json
+import tempfile
 from datetime import date, timedelta
 from pathlib import Path
 from statistics import NormalDist
@@ -55,22 +57,46 @@ def simulate(seed=0):
     return pl.DataFrame(rows, columns, orient="row"), truth
 
 
-def main(output=None, truth=None, folder=None):
-    if output is None:
-        output, truth = simulate()
-    result = hr.combine(output, truth=truth)
-    print(result)
-    rounds = pl.col(result.settings.issued)
-    latest = result.table.filter(rounds == rounds.max())
-    print(latest)
-    if folder:
-        latest.write_csv(Path(folder) / f"{latest.select(rounds)[0, 0]}-hedgerow-auto.csv")
+def write_hub(folder):
+    """The simulated season as a hubverse hub, with its configuration and target data."""
+    hub, (output, truth) = Path(folder), simulate()
+    for (team, day), rows in output.group_by("model_id", "reference_date"):
+        (hub / "model-output" / team).mkdir(parents=True, exist_ok=True)
+        rows.drop("model_id").write_csv(hub / "model-output" / team / f"{day}-{team}.csv")
+    task_ids = {
+        name: {"required": None, "optional": output[name].unique().sort().to_list()}
+        for name in output.columns[1:-3]
+    }
+    quantile = {
+        "output_type_id": {"required": LEVELS},
+        "is_required": True,
+        "value": {"type": "double", "minimum": 0},
+    }
+    rounds = {
+        "round_id_from_variable": True,
+        "round_id": "reference_date",
+        "model_tasks": [{"task_ids": task_ids, "output_type": {"quantile": quantile}}],
+    }
+    for name in ("hub-config", "target-data"):
+        (hub / name).mkdir(exist_ok=True)
+    (hub / "hub-config" / "tasks.json").write_text(json.dumps({"rounds": [rounds]}, default=str))
+    truth.write_csv(hub / "target-data" / "time-series.csv")
+    return hub
+
+
+def main(hub=None, truth=None, folder=None):
+    with tempfile.TemporaryDirectory() as scratch:
+        hub = hub or write_hub(scratch)
+        result = hr.combine(hub, truth=truth)
+        print(result)
+        if Path(hub).is_dir():
+            print(hr.ensemble(hub, "hedgerow-auto", truth=truth, output=folder))
     return result
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", nargs="?")
+    parser.add_argument("hub", nargs="?")
     parser.add_argument("truth", nargs="?")
     parser.add_argument("-o", dest="folder", help="where to write the latest round")
     main(**vars(parser.parse_args()))

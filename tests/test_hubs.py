@@ -7,7 +7,7 @@ from hubs import KEYS, LEVELS, MODELS, TASK, WEEK, make_hub, values, week
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hedgerow as hr
-from hedgerow.errors import HedgerowError, HedgerowWarning
+from hedgerow.errors import HedgerowError
 
 OUTPUT, TRUTH = make_hub()
 ROUND, TIME, LEVEL = pl.col("reference_date"), pl.col("target_end_date"), pl.col("output_type_id")
@@ -169,19 +169,20 @@ def test_point_forecasts(output_type, loss):
 @pytest.mark.parametrize(("loss", "chosen"), [(None, "quantile"), ("square", "mean")])
 def test_the_loss_chooses_among_output_types(loss, chosen):
     mixed = pl.concat([points("sample"), points("mean"), OUTPUT])
-    with pytest.warns(
-        HedgerowWarning, match=f"Combined the '{chosen}' rows, and left out .*sample"
-    ):
-        table = combined(mixed, loss=loss)
-    assert table.equals(combined(mixed.filter(output_type=chosen)))
+    result = hr.combine(mixed, truth=TRUTH, loss=loss)
+    assert "sample rows" in result.summary["left_out"]
+    assert not result.alerts
+    assert result.table.equals(combined(mixed.filter(output_type=chosen)))
 
 
-def test_targets_without_a_date_are_left_out_aloud():
+def test_targets_without_a_date_are_left_out_and_the_summary_says_so():
     peaks = OUTPUT.filter(horizon=0).with_columns(
         target=pl.lit("peak"), horizon=None, target_end_date=None
     )
-    with pytest.warns(HedgerowWarning, match="Left out 540 rows that have no 'target_end_date'"):
-        assert combined(pl.concat([OUTPUT, peaks])).equals(combined())
+    result = hr.combine(pl.concat([OUTPUT, peaks]), truth=TRUTH)
+    assert result.table.equals(combined())
+    assert "rows without a date" in result.summary["left_out"]
+    assert not result.alerts
 
 
 def test_targets_do_not_affect_each_other_and_may_leave_a_task_id_empty():

@@ -213,7 +213,9 @@ def _choose_round(files: Sequence[ModelFile], config: HubConfig, asked: str | da
     if round_id in rounds:
         return round_id
     if round_id in config.rounds:
-        raise HedgerowError(f"No model has a file for round {round_id}. The latest is {rounds[-1]}.")
+        raise HedgerowError(
+            f"No model has a file for round {round_id}. The latest is {rounds[-1]}."
+        )
     raise unknown("round", round_id, rounds[::-1])
 
 
@@ -249,5 +251,7 @@ def _described(part: Part) -> dict[str, Any]:
         "output_type": part.output_type,
         "rows": part.rows,
         "weights_from": part.source,
-        "weights": {name: each / total if total else 1 / len(weights) for name, each in weights.items()},
+        "weights": {
+            name: each / total if total else 1 / len(weights) for name, each in weights.items()
+        },
     }

@@ -112,9 +112,13 @@ class Learner:
                 known = as_dates(long.frame[VERSION]) if VERSION in long.frame else times
             keys = [name for name in hub.tasks.columns if name in long.frame and name != time]
             frame = long.frame.select(*keys, times, OUTCOME, known.fill_null(times).alias(VERSION))
-            own = [pl.col(name).cast(pl.String) == str(v) for name, v in target.items() if name in keys]
+            own = [
+                pl.col(name).cast(pl.String) == str(v) for name, v in target.items() if name in keys
+            ]
             usable = pl.all_horizontal(pl.col(OUTCOME, time).is_not_null(), *own)
-            long = LongTable(frame, long.places).keep(frame.select(usable.fill_null(False)).to_series())
+            long = LongTable(frame, long.places).keep(
+                frame.select(usable.fill_null(False)).to_series()
+            )
             if len(long.frame):
                 return long.keep(long.frame[VERSION] <= self.today)
         nothing = {OUTCOME: pl.String if by_id else pl.Float64, VERSION: pl.Date}
@@ -128,7 +132,8 @@ class Learner:
         rivals = {
             (name, key)
             for task in self.config.tasks
-            if task.outputs.keys() & ({hub.output_type} if by_id else task.outputs.keys() - {"pmf", "cdf"})
+            if task.outputs.keys()
+            & ({hub.output_type} if by_id else task.outputs.keys() - {"pmf", "cdf"})
             and any(each.get("is_step_ahead", True) for each in task.targets or [{}])
             for name in target
             if name not in table
@@ -148,7 +153,9 @@ def _outcomes(hub: Hub, truth: pl.DataFrame) -> LongTable:
     usual = next((name for name in OUTCOME_COLUMNS if name in truth), OUTCOME)
     long, column = outcomes_for(hub, truth, usual)
     if column not in long.frame:
-        raise HedgerowError(f"The truth has no column {OUTCOME!r} among {listing(truth.columns, 25)}.")
+        raise HedgerowError(
+            f"The truth has no column {OUTCOME!r} among {listing(truth.columns, 25)}."
+        )
     cells = long.frame[column]
     if hub.output_type == "pmf":
         cells = spelled_like(cells, hub.ids)
@@ -169,7 +176,9 @@ def _first_threshold_reached(hub: Hub, oracle: pl.DataFrame) -> LongTable:
         places, default=None, return_dtype=pl.Int64
     )
     reached = pl.Series(LongTable(oracle).numbers(ORACLE), nan_to_null=True)
-    steps = oracle.with_columns(place.zip_with(reached == 1, place * 0 + len(places)).alias(OUTCOME))
+    steps = oracle.with_columns(
+        place.zip_with(reached == 1, place * 0 + len(places)).alias(OUTCOME)
+    )
     steps = steps.filter(reached.is_not_null() & place.is_not_null())
     if OUTPUT_TYPE in oracle:
         steps = steps.filter(pl.col(OUTPUT_TYPE) == "cdf")

@@ -127,9 +127,7 @@ def _draw(
 ) -> pl.DataFrame:
     """The trajectory behind each new sample id."""
     value = pl.col(VALUE)
-    paths = rows.group_by(_UNIT, MODEL, _PATH).agg(
-        value.sum(), low=value.min(), high=value.max()
-    )
+    paths = rows.group_by(_UNIT, MODEL, _PATH).agg(value.sum(), low=value.min(), high=value.max())
     paths = paths.sort(_UNIT, MODEL, VALUE, _PATH)
     units = rows.unique(_UNIT, keep="first").sort(_UNIT)
     models = paths[MODEL].unique().sort().to_list()

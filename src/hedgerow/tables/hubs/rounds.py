@@ -81,7 +81,9 @@ def combine_round(
     current = long.frame[ROUND] == round_id
     dates = long.frame[calendar.issued].filter(current).drop_nulls() if calendar.issued else []
     today = as_dates(pl.Series(dates)).mode().max() if len(dates) and calendar.time else None
-    learner = Learner(config, calendar, truths, settings, today) if isinstance(today, date) else None
+    learner = (
+        Learner(config, calendar, truths, settings, today) if isinstance(today, date) else None
+    )
     parts = []
     for part, rows in _parts(long, config, round_id):
         _learn(part, rows, config, round_id, learner, jobs)

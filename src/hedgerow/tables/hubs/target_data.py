@@ -118,7 +118,7 @@ def as_of_deadline(truth: pl.DataFrame, config: HubConfig | None) -> pl.DataFram
 
 
 def outcomes_for(hub: Hub, truth: pl.DataFrame, column: str) -> tuple[LongTable, str]:
-    """The rows of the truth that settle `hub`, and their column of outcomes, by default `column`."""
+    """The rows of the truth that settle `hub`, and their outcomes' column, by default `column`."""
     keys = [name for name in hub.tasks.columns if name in truth]
     truth = truth.with_columns(
         spelled_like(truth[name], hub.tasks[name].unique().drop_nulls())

@@ -87,7 +87,9 @@ class Hub:
 
 def describe_task(tasks: pl.DataFrame, row: int) -> str:
     ids = tasks.row(int(row), named=True).items()
-    return ", ".join(f"{name} {value}" for name, value in ids if value is not None and name != ROUND)
+    return ", ".join(
+        f"{name} {value}" for name, value in ids if value is not None and name != ROUND
+    )
 
 
 def read_hub(
