@@ -40,10 +40,10 @@ def read_calendar(
     def first(*choices: str | None) -> str | None:
         return next((name for name in choices if name in names), None)
 
-    time = first(time, config and config.date_column, *_TIME_COLUMNS)
+    time = first(time, config.date_column if config else None, *_TIME_COLUMNS)
     dated = [name for name in names if name != time and holds_dates(table[name])]
     only_date = dated[0] if time and len(dated) == 1 else None
-    issued = first(issued, config and config.round_column, *_ROUND_COLUMNS, only_date)
+    issued = first(issued, config.round_column if config else None, *_ROUND_COLUMNS, only_date)
     restating = [name for name in names if name in (*_ROUND_COLUMNS, *END_COLUMNS, issued, time)]
     derived, weekly = {}, False
     if issued and is_weeks(table[issued]):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from hedgerow._util.arrays import Flags, Floats
+from hedgerow._util.arrays import Flags, Floats, Ticks
 from hedgerow.alerts import alert
 from hedgerow.tables.hubs.columns import END_COLUMNS, HORIZON, MODEL, OUTPUT_ID, VALUE
 from hedgerow.tables.hubs.config import ModelTask
@@ -37,7 +37,7 @@ def _sane(
     factor = np.where(count > 2, _SUSPECT_AMONG_MANY, _SUSPECT_AMONG_TWO)
     placeholder = (highs < minimum) & (highs >= minimum).any(axis=1, keepdims=True)
     suspect = (sizes > factor * usual) | placeholder
-    for model in np.flatnonzero(suspect.any(axis=0)):
+    for model in np.flatnonzero(suspect.any(axis=0)).tolist():
         task = int(suspect[:, model].argmax())
         value = max(lows[task, model], highs[task, model], key=abs)
         alert(
@@ -113,7 +113,7 @@ def _of_one_shape(rows: pl.DataFrame) -> pl.DataFrame:
     path, step = rows[_PATH].to_numpy(), rows[_STEP].to_numpy()
     covers[path, step] = True
     shapes = covers[group_rows(pl.DataFrame(np.packbits(covers, axis=1), orient="row")).first]
-    fits = [covers[:, shape].all(axis=1) for shape in shapes]
+    fits = [np.asarray(covers[:, shape].all(axis=1)) for shape in shapes]
     best = np.argmax([fit.sum() * shape.sum() for fit, shape in zip(fits, shapes, strict=True)])
     return rows.filter(pl.Series(fits[best][path] & shapes[best][step]))
 
@@ -144,10 +144,12 @@ def _draw(
     total = (held * sane).max(axis=1, keepdims=True).clip(*limits)
     # Rounding the running total gives each model its share to within one, and the exact total.
     taken = np.diff(np.round(total * shares / shares[:, -1:]), axis=1, prepend=0).astype(np.int64)
-    held, taken = held.ravel(), taken.ravel()
+    return _evenly(paths[_PATH], held.ravel(), taken.ravel()).to_frame().with_row_index(OUTPUT_ID)
+
+
+def _evenly(ordered: pl.Series, held: Ticks, taken: Ticks) -> pl.Series:
+    """From each run of `held` trajectories, `taken` at even steps from its lowest to its highest."""
     source = np.repeat(np.arange(len(taken)), taken)
     turn = np.arange(len(source)) - (np.cumsum(taken) - taken)[source]
-    # A model's trajectories are taken at even steps from its lowest to its highest.
     rank = (2 * turn + 1) * held[source] // (2 * taken[source])
-    chosen = paths[_PATH].gather((np.cumsum(held) - held)[source] + rank)
-    return chosen.to_frame().with_row_index(OUTPUT_ID)
+    return ordered.gather((np.cumsum(held) - held)[source] + rank)

@@ -1,7 +1,7 @@
 """Combine every target and output type of one round of a hub."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
 
@@ -11,61 +11,23 @@ import polars as pl
 from hedgerow._job.job import Job
 from hedgerow._util.arrays import Flags, Floats
 from hedgerow.alerts import Alert, alert
-from hedgerow.errors import HedgerowError, StateError, listing
+from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hubs.columns import (
-    LEVEL_DECIMALS,
     MODEL,
     OUTPUT_ID,
     OUTPUT_TYPE,
     ROUND,
     VALUE,
-    as_key,
-    spelled_like,
 )
 from hedgerow.tables.hubs.config import HubConfig, ModelTask
 from hedgerow.tables.hubs.dates import Calendar, as_dates, read_calendar
 from hedgerow.tables.hubs.folder import ModelFile, read_model_files, rounds_of_rows
-from hedgerow.tables.hubs.learning import Learned, Learner, as_quantiles
-from hedgerow.tables.hubs.pooling import Weights, pooled_samples, weighted_mean
+from hedgerow.tables.hubs.learning import Learner, as_quantiles
+from hedgerow.tables.hubs.parts import Part, alert_unlisted, of_their_round, with_listed_ids
+from hedgerow.tables.hubs.pooling import pooled_samples, weighted_mean
 from hedgerow.tables.hubs.submission import accepted, alert_missing, typed
-from hedgerow.tables.hubs.tasks import POINTS, Hub, describe_task, read_hub
+from hedgerow.tables.hubs.tasks import Hub, describe_task, read_hub
 from hedgerow.tables.long import LongTable, group_rows
-
-# More probability than this on classes that the hub does not list makes a forecast unusable.
-_STRAY_PROBABILITY = 1e-3
-
-
-@dataclass
-class Part:
-    """One target and output type."""
-
-    target: dict[str, Any]
-    output_type: str
-    tasks: list[ModelTask]
-    """The model tasks of any round that take it."""
-    forecasts: Hub | pl.DataFrame | None = None
-    """The round's forecasts, which for samples are rows."""
-    learned: Learned | None = None
-    weights: Weights | None = None
-    source: str = "equal"
-    """Where the weights come from."""
-    rows: int = 0
-
-    @property
-    def target_name(self) -> str:
-        return ", ".join(str(value) for value in self.target.values() if value is not None)
-
-    @property
-    def name(self) -> str:
-        return f"{self.target_name}: {self.output_type}".removeprefix(": ")
-
-    @property
-    def models(self) -> list[str]:
-        """Those that forecast it in the round."""
-        if isinstance(self.forecasts, Hub):
-            gave = self.forecasts.given.any(axis=0)
-            return [name for name, any_ in zip(self.forecasts.models, gave, strict=True) if any_]
-        return [] if self.forecasts is None else sorted(self.forecasts[MODEL].unique())
 
 
 def combine_round(
@@ -78,12 +40,11 @@ def combine_round(
 ) -> tuple[pl.DataFrame, list[Part]]:
     """The submission to `round_id`, from `files` up to that round. `jobs` are moved on to it."""
     long, calendar = _read(files, config)
-    current = long.frame[ROUND] == round_id
-    dates = long.frame[calendar.issued].filter(current).drop_nulls() if calendar.issued else []
-    today = as_dates(pl.Series(dates)).mode().max() if len(dates) and calendar.time else None
-    learner = (
-        Learner(config, calendar, truths, settings, today) if isinstance(today, date) else None
-    )
+    learner = None
+    if calendar.issued and calendar.time:
+        dates = long.frame[calendar.issued].filter(long.frame[ROUND] == round_id).drop_nulls()
+        if isinstance(today := as_dates(dates).mode().max(), date):
+            learner = Learner(config, calendar, truths, settings, today)
     parts = []
     for part, rows in _parts(long, config, round_id):
         _learn(part, rows, config, round_id, learner, jobs)
@@ -92,13 +53,12 @@ def combine_round(
     for part in parts:
         _choose_weights(part, parts)
         for table in _combined(part, round_id):
-            rows = table
+            ids = table[OUTPUT_ID]
             if part.output_type == "sample":
                 # A sample id names one trajectory in the whole file.
-                rows = table.with_columns(pl.col(OUTPUT_ID).cast(pl.Int64) + samples + 1)
-                samples += table[OUTPUT_ID].n_unique()
-            part.rows += len(rows)
-            tables.append(rows.with_columns(pl.col(OUTPUT_ID, OUTPUT_TYPE).cast(pl.String)))
+                ids, samples = ids.cast(pl.Int64) + samples + 1, samples + ids.n_unique()
+            part.rows += len(table)
+            tables.append(table.with_columns(ids.cast(pl.String)))
     if not any(map(len, tables)):
         raise HedgerowError(f"No forecast of round {round_id} is one that tasks.json allows.")
     table = typed(tables, config)
@@ -132,7 +92,7 @@ def _parts(long: LongTable, config: HubConfig, round_id: str) -> Iterator[tuple[
             yield part, rows
         elif current.any():
             models = rows.frame[MODEL].filter(current).unique().sort()
-            _alert_unlisted(part, f"rows of {listing(models)}", "the round does not take them")
+            alert_unlisted(part, f"rows of {listing(models)}", "the round does not take them")
 
 
 def _learn(
@@ -157,10 +117,10 @@ def _learn(
         hub = as_quantiles(rows)
     elif is_dated or latest.any():
         hub = read_hub(rows if is_dated else rows.keep(latest), part.output_type)
-        hub = _with_listed_ids(hub, part, round_id, saved)
+        hub = with_listed_ids(hub, part, round_id, saved)
     else:
         return
-    hub = hub.of_tasks(_of_their_round(hub, part, config, round_id) & hub.given.any(axis=1))
+    hub = hub.of_tasks(of_their_round(hub, part, config, round_id) & hub.given.any(axis=1))
     current = (hub.tasks[ROUND] == round_id).to_numpy()
     if part.output_type != "sample":
         part.forecasts = hub.of_tasks(current)
@@ -181,65 +141,6 @@ def _pass_on(alerts: Sequence[Alert], hub: Hub, current: Flags, time: str) -> No
     for each in alerts:
         if not (isinstance(each.time, datetime) and len(past) and each.time.date() < past[0]):
             alert(**vars(each))
-
-
-def _of_their_round(hub: Hub, part: Part, config: HubConfig, round_id: str) -> Flags:
-    """Whether each task is of the round in its file's name, as a file that was copied is not."""
-    if config.round_column is None:
-        return np.ones(len(hub.tasks), bool)
-    stated, named = (hub.tasks[name].cast(pl.String) for name in (config.round_column, ROUND))
-    stray = (stated.ne_missing(named) & (named == round_id)).to_numpy()
-    if stray.any():
-        gave = [name for name, n in zip(hub.models, hub.given[stray].sum(0), strict=True) if n]
-        _alert_unlisted(part, f"rows of {listing(gave)}", f"their {stated.name} is not {round_id}")
-    return stated.eq_missing(named).to_numpy()
-
-
-def _listed_ids(part: Part) -> list[Any]:
-    """The part's levels, classes or thresholds over all rounds, in order."""
-    values = {value for task in part.tasks for value in task.outputs[part.output_type].ids.values}
-    if part.output_type == "quantile":
-        return sorted({round(float(value), LEVEL_DECIMALS) for value in values})
-    if part.output_type == "pmf":
-        return sorted({*map(as_key, values)})
-    keys = pl.Series([*{*map(as_key, values)}], dtype=pl.String)
-    numbers = keys.cast(pl.Float64, strict=False)
-    return keys.gather((keys if numbers.has_nulls() else numbers).arg_sort()).to_list()
-
-
-def _with_listed_ids(hub: Hub, part: Part, round_id: str, saved: Job | None) -> Hub:
-    """The forecasts on the ids that tasks.json lists, so that no one team's file can add any."""
-    if part.output_type in POINTS:
-        return hub
-    ids = _listed_ids(part)
-    kept = saved and (saved.settings.quantiles or saved.settings.classes)
-    if kept and (new := [each for each in ids if each not in kept]):
-        raise StateError(
-            f"The hub now lists {listing(new)} for {part.name}, which the state has no place for. "
-            "Remove the state: the next run then learns the hub's history again."
-        )
-    if kept:
-        ids = [*kept[:-1]] if part.output_type == "cdf" else [*kept]
-    found = hub.ids if part.output_type == "quantile" else spelled_like(hub.ids, ids)
-    forecasts = np.full((len(hub.tasks), len(ids), len(hub.models)), np.nan)
-    asked, index = np.zeros(forecasts.shape[:2], bool), {each: n for n, each in enumerate(ids)}
-    for old, each in enumerate(found):
-        if (new_place := index.get(each)) is not None:
-            forecasts[:, new_place] = np.fmax(forecasts[:, new_place], hub.forecasts[:, old])
-            asked[:, new_place] |= hub.asked[:, old]
-    unlisted = ~found.is_in(ids).to_numpy()
-    stray = ~np.isnan(hub.forecasts[:, unlisted]).all(axis=1)
-    if part.output_type == "pmf":
-        stray = np.nansum(hub.forecasts[:, unlisted], axis=1) > _STRAY_PROBABILITY
-        usable = (hub.given > 0) & ~stray
-        forecasts = np.where(usable[:, None], np.nan_to_num(forecasts), np.nan)
-    stray &= (hub.tasks[ROUND] == round_id).to_numpy()[:, None]
-    if stray.any():
-        gave = [name for name, any_ in zip(hub.models, stray.any(axis=0), strict=True) if any_]
-        shown = found.filter(pl.Series(unlisted & hub.asked[stray.any(axis=1)].any(axis=0)))
-        cause = f"tasks.json does not list the output_type_id {listing(shown, 3)}"
-        _alert_unlisted(part, f"rows of {listing(gave)}", cause)
-    return replace(hub, forecasts=forecasts, ids=pl.Series(ids), asked=asked)
 
 
 def _choose_weights(part: Part, parts: Sequence[Part]) -> None:
@@ -275,7 +176,7 @@ def _combined(part: Part, round_id: str) -> Iterator[pl.DataFrame]:
         strays = rows.drop(MODEL, OUTPUT_TYPE, OUTPUT_ID, VALUE, strict=False)
         strays = strays.unique(maintain_order=True)
         cause = f"the round does not take them. One is {describe_task(strays, 0)}"
-        _alert_unlisted(part, f"{len(strays):,} of the tasks", cause)
+        alert_unlisted(part, f"{len(strays):,} of the tasks", cause)
 
 
 def _values(part: Part, hub: Hub, tasks: Sequence[ModelTask]) -> Floats:
@@ -287,7 +188,3 @@ def _values(part: Part, hub: Hub, tasks: Sequence[ModelTask]) -> Floats:
         minimum = min(task.outputs[part.output_type].minimum for task in tasks)
         values[blank] = weighted_mean(hub.of_tasks(np.asarray(blank)), part.weights or {}, minimum)
     return values
-
-
-def _alert_unlisted(part: Part, what: str, cause: str) -> None:
-    alert("not_in_tasks", f"Left out {what} for {part.name}: {cause}.")

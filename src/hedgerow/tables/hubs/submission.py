@@ -67,7 +67,7 @@ def typed(parts: Sequence[pl.DataFrame], config: HubConfig) -> pl.DataFrame:
     ids = table[OUTPUT_ID]
     if config.schema[OUTPUT_ID] == pl.Date:
         ids = ids.str.to_date("%Y-%m-%d")
-    return table.with_columns(ids).cast(dict(config.schema))
+    return table.with_columns(ids).cast(config.schema)
 
 
 def alert_missing(table: pl.DataFrame, tasks: Sequence[ModelTask]) -> None:

@@ -92,7 +92,7 @@ def with_time(
     truth: pl.DataFrame, time: str, config: HubConfig | None, named: str | None = None
 ) -> pl.DataFrame:
     """The truth with its dates in the column `time`. `named` may say where it has them."""
-    found = date_column(truth, (named, time, config and config.date_column), VERSION)
+    found = date_column(truth, (named, time, config.date_column if config else None), VERSION)
     calendar = read_calendar(truth, config, None, None)
     if found in (None, calendar.issued) and calendar.time in calendar.derived:
         return truth.with_columns(calendar.derived[calendar.time].alias(time))

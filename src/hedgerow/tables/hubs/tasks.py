@@ -55,6 +55,10 @@ class Hub:
         tasks, forecasts = self.tasks.filter(pl.Series(wanted)), self.forecasts[wanted]
         return replace(self, tasks=tasks, forecasts=forecasts, asked=self.asked[wanted])
 
+    def models_in(self, cells: Flags) -> list[str]:
+        """The models that have any of `cells`, which is by task and model."""
+        return [self.models[model] for model in np.flatnonzero(cells.any(axis=0))]
+
     def describe(self, task: int) -> str:
         return describe_task(self.tasks, task)
 
