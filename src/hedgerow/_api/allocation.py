@@ -86,6 +86,7 @@ class Allocation(BaseResult):
             "best_expert": best,
             "weights": shares(self.experts, self._latest_weights),
             "regret": np.nanmax(regrets) if best else None,
+            "regret_against": best and {"expert": best["name"], "series": None},
             "bound": self.bound,
         }
         return as_json(summary)  # type: ignore[no-any-return]

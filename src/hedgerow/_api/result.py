@@ -4,21 +4,22 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._api.base_result import BaseResult
 from hedgerow._api.combiner import Combiner
+from hedgerow._api.summarising import summarise
 from hedgerow._job.run import Run
 from hedgerow._job.settings import Settings
 from hedgerow._job.storage import save_job
 from hedgerow._scores.scored_run import ScoredRun
+from hedgerow._scores.too_good import too_good
 from hedgerow._util.arrays import Floats
 from hedgerow._util.atomic import PathLike
 from hedgerow._util.names import OFFSET, OUTPUT
 from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError
-from hedgerow.report.summary import COUNTS, as_json, describe_combination, shares
+from hedgerow.report.summary import as_json, describe_combination
 
 if TYPE_CHECKING:
     from hedgerow.report.view import View
@@ -36,9 +37,12 @@ class Result(BaseResult):
         run: Run,
         frame: "Frame | None" = None,
         render: Callable[["Result"], Any] | None = None,
+        timed: bool = False,
         **_: Any,
     ) -> None:
-        """`render` makes `table`, if the input's rows are not the rows that were combined."""
+        # `render` makes `table` if the input's rows are not the rows that were combined, and
+        # `timed` says that the caller stated a timing, even if it is the default.
+        self._timed = timed
         self._scored, self._render, count = ScoredRun(run, frame), render, run.batch.source.rows
         self.experts, self.weights = list(run.job.experts), run.outputs.get("weights")
         self.regret, self.standing = run.regret[:count], self._scored.standing
@@ -48,10 +52,11 @@ class Result(BaseResult):
     def settings(self) -> Settings:
         return self._scored.run.job.settings
 
-    @property
+    @cached_property
     def alerts(self) -> list[Alert]:
         """Everything about this run that a person should look at."""
-        return self._scored.run.alerts
+        doubts = [] if self._timed else too_good(self._scored.sheet)
+        return [*doubts, *self._scored.run.alerts]
 
     @property
     def forecast(self) -> NDArray[Any]:
@@ -119,43 +124,29 @@ class Result(BaseResult):
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The facts that `print(result)` words, as JSON data."""
-        settings, totals, run = self.settings, self._scored.totals, self._scored.run
-        best = totals.best_expert
-        regrets = self.regrets[~np.isnan(self.regrets)]
-        summary = {
-            "alerts": [alert.as_dict() for alert in self.alerts],
-            "rule": repr(self.rule),
-            "rule_name": self.rule.name,
-            "loss": str(settings.loss),
-            "rows": len(self.regret),
-            "scored_rows": int(totals.rows.sum()),
-            "series": len(run.job.series),
-            "columns": {
-                role: list(names) if isinstance(names, tuple) else [names]
-                for role in ("target", "time", "series", "pool", "issued", "known")
-                if (names := getattr(settings, role)) and self._scored.frame is not None
-            },
-            "experts": self.experts,
-            "left_out": run.batch.left_out,
-            "combined": totals.average(totals.combined),
-            "mean": totals.average(totals.mean),
-            "median": totals.average(totals.median),
-            "best_expert": None
-            if best is None
-            else {
-                "name": self.experts[best],
-                "loss": totals.by_expert(totals.experts)[best],
-                "rows": int(totals.expert_rows[:, best].sum()),
-                "combined": totals.by_expert(totals.alongside)[best],
-            },
-            "scores": self.scores,
-            "other_scores": self._scored.other_scores,
-            "weights": shares(self.experts, self._scored.latest_weights),
-            "regret": regrets.max() if len(regrets) else None,
-            "bound": self.bound,
-            "counts": dict.fromkeys(COUNTS, 0) | run.counts | {"expired": run.expired},
-        }
-        return as_json(summary)  # type: ignore[no-any-return]
+        alerts = [alert.as_dict() for alert in self.alerts]
+        facts = {"alerts": alerts} | summarise(self._scored) | {"scores": self.scores}
+        return as_json(facts)  # type: ignore[no-any-return]
+
+    def evaluate(self, by: Any = None) -> Any:
+        """A table of scores for the combination, the plain mean, the median and each expert.
+
+        It has the run's own loss, and where they apply MAE, RMSE, bias, each interval's coverage,
+        and on a panel the loss relative to the plain mean's in the same series. It is the same
+        kind of dataframe as the input, and a polars one for arrays and files.
+
+        Args:
+            by: what to break the scores down by: "series", "position", "horizon", "year", "month",
+                "weekday", "hour" or any column; a list of those; or a label for each row.
+
+        >>> import hedgerow as hr
+        >>> result = hr.combine([[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0], experts=["low", "high"])
+        >>> result.evaluate().filter(kind="expert").select("forecaster", "mae", "bias").rows()
+        [('low', 1.0, -1.0), ('high', 2.0, 2.0)]
+        """
+        from hedgerow._api.evaluation import evaluate
+
+        return evaluate(self._scored, by)
 
     @cached_property
     def combiner(self) -> Combiner:
@@ -172,7 +163,7 @@ class Result(BaseResult):
     def _read_view(self) -> "View":
         from hedgerow.report.reading import view_of_combination
 
-        return view_of_combination(self)
+        return view_of_combination(self._scored, self.summary)
 
     def __getattr__(self, name: str) -> Any:
         if name in _MOVED:

@@ -11,9 +11,10 @@ from hedgerow._engine.loop import ISSUE
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source
 from hedgerow._job.batch import SEPARATOR
-from hedgerow._job.job import NEVER, Job
+from hedgerow._job.job import Job
 from hedgerow._job.labels import vote_labels
 from hedgerow._job.run import Run
+from hedgerow._scores.scoresheet import Scoresheet
 from hedgerow._scores.totals import Totals, add_up, quantile_scores
 from hedgerow._util.arrays import Codes, Flags, Floats
 from hedgerow.errors import HedgerowError
@@ -80,62 +81,59 @@ class ScoredRun:
         return self.run.finish()
 
     @cached_property
+    def sheet(self) -> Scoresheet:
+        """The input's rows, and the earlier ones that it repeats, settles or revises."""
+        self._check_input()
+        return Scoresheet(self.run, self.run.scored)
+
+    @property
     def totals(self) -> Totals:
-        """Summed losses by series, over the input's rows and the earlier ones that it settles."""
-        return add_up(self.standing.setup, len(self.run.job.series), self._scored("forecast"))
+        return self.sheet.totals
 
     @cached_property
     def other_scores(self) -> dict[str, float]:
         """The combination's pinball loss and coverage, or its log and Brier loss."""
-        settings, setup, scores = self.settings, self.standing.setup, {}
+        settings, sheet, scores = self.settings, self.sheet, {}
         if settings.loss.on_probabilities:
-            other = as_loss("brier" if settings.loss.name == "log" else "log")
-            for loss in (settings.loss, other):
-                totals = add_up(
-                    replace(setup, loss=loss), len(self.run.job.series), self._scored("forecast")
-                )
+            for loss in (settings.loss, as_loss("brier" if settings.loss.name == "log" else "log")):
+                totals, _ = add_up(replace(sheet.setup, loss=loss), sheet.series_count, sheet.parts)
                 scores[loss.name] = totals.average(totals.combined)
-        levels = settings.quantiles or settings.ends
-        if levels:
-            name = "forecast" if settings.quantiles else settings.ends_output
-            _, outcomes, results, _ = zip(*self._scored(name), strict=True)
-            scores |= quantile_scores(np.concatenate(results), np.concatenate(outcomes), levels)
+        if levels := settings.quantiles or settings.ends:
+            scores |= quantile_scores(sheet.quantiles, sheet.outcomes, levels)
         return scores
 
     @cached_property
     def latest_weights(self) -> Floats:
-        """Who holds the weight now: what each series' last row would get, averaged over series."""
-        run, count = self.run, self.count
-        source, series = run.batch.source, self.series_of_row
-        rows = np.flatnonzero(source.has_values() & ~self.skipped)
-        times = run.rows["time"][:count] if "time" in run.rows else np.arange(count)
-        if not len(rows) and run.job.ledger:
-            ledger = run.job.ledger
-            source, series, times = Source(ledger["values"]), ledger["series"], ledger["time"]
-            rows = np.flatnonzero(ledger["experts"])
-        newest = np.full(len(run.job.series), NEVER)
-        np.maximum.at(newest, series[rows], times[rows])
-        rows = rows[times[rows] == newest[series[rows]]]
+        """Who holds the weight now: the mean over the rows of each series' last issue."""
+        run, ledger = self.run, self.run.job.ledger
+        inputs = {"source": run.batch.source} | run.batch.inputs
+        rows, start = np.flatnonzero(run.batch.source.has_values() & ~self.skipped), 0
+        if not len(rows) and ledger:
+            inputs = {"source": Source(ledger["values"])}
+            rows, start = np.flatnonzero(ledger["experts"]), self.count
+        series = positions = None
+        if run.ordering:
+            timing, series = run.ordering.timing, run.rows["series"][start + rows]
+            moments, newest = timing.moment[start + rows], np.zeros(len(run.job.series), np.int32)
+            np.maximum.at(newest, series, moments)
+            last = moments == newest[series]
+            rows, series = rows[last], series[last]
+            if timing.position is not None:
+                positions = timing.position[start + rows]
+        else:
+            rows = rows[-1:]
         weights = np.full((len(rows), len(run.job.experts)), np.nan)
-        self.standing.memory.copy().run(
+        memory = self.standing.memory.copy()
+        memory.grow(positions=0 if positions is None else int(positions.max(initial=0)) + 1)
+        read = [name for name in ("context", "degrees", "source") if name in inputs]
+        memory.run(
             Schedule.of(ISSUE, np.arange(len(rows)), np.zeros(len(rows))),
-            source=Source(source.take(rows)),
-            series_of_row=series[rows],
+            **{name: Source(inputs[name].take(rows)) for name in read},
+            series_of_row=series,
+            position_of_row=positions,
             weights=weights,
         )
         return np.asarray(np.nansum(weights, axis=0) / max(len(rows), 1))
-
-    def _scored(self, name: str) -> list[tuple[Source, Floats, Floats, Codes | None]]:
-        self._check_input()
-        run, outcomes, count = self.run, self.outcomes, self.count
-        if run.fresh is not None and not run.fresh.all():
-            outcomes = np.where(run.fresh, outcomes, np.nan)
-        parts = [(run.batch.source, outcomes, run.outputs[name], run.rows.get("series"))]
-        if run.scored is not None and len(entries := run.scored):
-            ledger = run.job.ledger
-            earlier = Source(ledger["values"][entries]), run.rows["outcome"][count + entries]
-            parts.append((*earlier, ledger[name][entries], ledger["series"][entries]))
-        return parts
 
     def _take_sample(self) -> bytes:
         """A few rows of the input, to notice an array that is reused before it is scored."""

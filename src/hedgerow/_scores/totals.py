@@ -1,8 +1,9 @@
 """Mean losses of a combination, of its experts, and of their plain mean and median."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,21 +14,28 @@ from hedgerow._engine.memory import Memory, Snapshot
 from hedgerow._engine.mixer import TIE
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.scoring import Scoring
-from hedgerow._engine.source import Source
+from hedgerow._engine.source import Source, write_row
 from hedgerow._jit.lanes import where
-from hedgerow._jit.layout import Spec, planned
+from hedgerow._jit.layout import Layout, Spec, planned
 from hedgerow._jit.records import kept, part, scratch, setting
 from hedgerow._jit.vectors import Vector, blocks, float64s
+from hedgerow._scores.significance import relative_loss
 from hedgerow._util.arrays import Codes, Floats
 from hedgerow.losses import BaseLoss
 from hedgerow.rules.base import Setup
 
 # An expert competes for "best" if it answered this share of the rows that the busiest one did.
 _REGULAR = 0.95
+COMBINED, MEAN, MEDIAN, EXPERTS = range(4)
+"""Places among forecasters; the experts follow the other three."""
 
 
-class _Judging(Task):
-    """Adds up losses by series. The combined forecasts are read from `results`."""
+class Judging(Task):
+    """Adds up losses by series. The combined forecasts are read from `results`.
+
+    Each row's losses go to `trace` (the combination, the mean, the median) and `weights` (each
+    expert), if the call has them.
+    """
 
     advice: Advice = part()
     scoring: Scoring = part()
@@ -39,6 +47,7 @@ class _Judging(Task):
     experts: Vector = kept()
     expert_rows: Vector = kept()
     alongside: Vector = kept()
+    mean_alongside: Vector = kept()
     forecast: Vector = scratch("components")
     losses: Vector = scratch()
 
@@ -53,20 +62,39 @@ class _Judging(Task):
         if not given or advice.read(call, row) or not advice.attendance:
             return 0
         combined = self.scoring.loss_of(forecast, outcome)
+        self.notice(COMBINED)
         for component in range(len(forecast)):
             forecast[component] = advice.median(component, losses)
-        self.median += self.plain_loss(outcome)
+        median = self.plain_loss(outcome)
+        self.notice(MEDIAN)
         for component in range(len(forecast)):
             forecast[component] = advice.low[component] + advice.mean_rise(component)
         self.scoring.expert_losses(advice, forecast, outcome, losses)
-        self.mean += self.plain_loss(outcome)
+        mean = self.plain_loss(outcome)
+        self.notice(MEAN)
         self.rows += 1
         self.combined += combined
+        self.mean += mean
+        self.median += median
         for k in blocks(losses):
-            self.experts[k] += where(advice.awake[k] > 0, losses[k], 0)
-            self.expert_rows[k] += advice.awake[k]
-            self.alongside[k] += combined * advice.awake[k]
+            awake = advice.awake[k]
+            self.experts[k] += where(awake > 0, losses[k], 0)
+            self.expert_rows[k] += awake
+            self.alongside[k] += combined * awake
+            self.mean_alongside[k] += mean * awake
+            losses[k] = where(awake > 0, losses[k], math.nan)
+        if call.trace:
+            trace = float64s(call.trace + 24 * row)
+            trace[COMBINED], trace[MEAN], trace[MEDIAN] = combined, mean, median
+        write_row(losses, call.weights, row)
+        self.finish(outcome)
         return 0
+
+    def notice(self, place: int) -> None:
+        """For a subclass: `forecast` now holds that of the combination, the mean or the median."""
+
+    def finish(self, outcome: float) -> None:
+        """For a subclass: the row has been scored."""
 
     def plain_loss(self, outcome: float) -> float:
         """The loss of `forecast`, once it is made a vote, a distribution or ordered quantiles."""
@@ -84,16 +112,48 @@ class _Judging(Task):
         return self.scoring.loss_of(forecast, outcome)
 
 
-@planned
-def _judging(setup: Setup) -> Spec:
+def judging_spec(setup: Setup, task: type = Judging, **parts: Any) -> Spec:
     assert setup.loss is not None
     return Spec(
-        _Judging,
+        task,
         axes={"experts": setup.experts, "components": setup.components},
         advice=setup.advice(),
         scoring=setup.scoring(),
         votes=setup.loss.on_votes,
+        **parts,
     )
+
+
+_judging = planned(judging_spec)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows to score. One without an outcome or a combined forecast is passed over."""
+
+    source: Source
+    outcomes: Floats
+    forecasts: Floats
+    series: Codes | None = None
+    awake: Source | None = None
+    """0 for each value that is to count as missing, and 1 for the others."""
+
+    def judge(self, memory: Memory, schedule: Schedule | None = None, **out: Any) -> None:
+        memory.run(
+            schedule or Schedule.immediate(self.source.rows),
+            source=self.source,
+            degrees=self.awake,
+            outcomes=self.outcomes,
+            results=self.forecasts,
+            series_of_row=self.series,
+            **out,
+        )
+
+
+def blank_memory(layout: Layout, series_count: int) -> Memory:
+    memory, nothing = Memory(layout), np.empty(0, np.int32)
+    memory.rearrange(np.zeros(series_count, np.int32), nothing, nothing)
+    return memory
 
 
 @dataclass(frozen=True)
@@ -108,7 +168,13 @@ class Totals:
     """By series and expert, over the rows that the expert answered."""
     expert_rows: Floats
     alongside: Floats
-    """The combination's loss over each expert's rows."""
+    mean_alongside: Floats
+    """The combination's loss, and the plain mean's, over each expert's rows."""
+
+    @classmethod
+    def of(cls, memory: Memory) -> "Totals":
+        sums = [getattr(Snapshot(memory), field.name) for field in fields(cls)]
+        return cls(*(each[:, 0] for each in sums[:4]), *sums[4:])
 
     def average(self, total: Floats) -> float:
         """The mean over all rows of `combined`, `mean` or `median`."""
@@ -119,29 +185,70 @@ class Totals:
         rows = self.expert_rows.sum(axis=0)
         return np.asarray(total.sum(axis=0) / np.where(rows > 0, rows, np.nan))
 
+    def against_combined(self, losses: Floats | None = None) -> Floats:
+        """Each expert's `relative_loss` over the combination's, on its own rows.
+
+        Given `mean` or `median`, the same for that.
+        """
+        ours, plain, rows = self.combined, self.mean, self.rows
+        if losses is None:
+            losses, ours, plain = self.experts, self.alongside, self.mean_alongside
+            rows = self.expert_rows
+        return relative_loss(losses, plain, rows) / relative_loss(ours, plain, rows)
+
     @property
     def best_expert(self) -> int | None:
         """The one that gained most on the combination, among the busiest if any answered half."""
-        rows, excess = self.expert_rows.sum(axis=0), (self.experts - self.alongside).sum(axis=0)
+        return self.least((self.experts - self.alongside).sum(axis=0))
+
+    def least(self, scores: Floats) -> int | None:
+        """The expert with the least score, among the busiest if any answered half the rows."""
+        rows = self.expert_rows.sum(axis=0)
         needed = _REGULAR * rows.max() if 2 * rows.max() >= self.rows.sum() else 0
-        competes = (rows > 0) & (rows >= needed) & ~np.isnan(excess)
-        return int(np.where(competes, excess, np.inf).argmin()) if competes.any() else None
+        competes = (rows > 0) & (rows >= needed) & ~np.isnan(scores)
+        return int(np.where(competes, scores, np.inf).argmin()) if competes.any() else None
 
 
-def add_up(
-    setup: Setup, series_count: int, parts: Iterable[tuple[Source, Floats, Floats, Codes | None]]
-) -> Totals:
-    """Total the losses of parts of a run, each given as forecasts, outcomes, results and series."""
-    memory = Memory(_judging(setup))
-    memory.rearrange(np.zeros(series_count, np.int32), np.empty(0, np.int32), np.empty(0, np.int32))
-    for source, outcomes, results, series in parts:
-        schedule = Schedule.immediate(source.rows)
-        memory.run(
-            schedule, source=source, outcomes=outcomes, results=results, series_of_row=series
-        )
-    fields = Snapshot(memory)
-    numbers = (getattr(fields, name)[:, 0] for name in ("rows", "combined", "mean", "median"))
-    return Totals(*numbers, fields.experts, fields.expert_rows, fields.alongside)  # type: ignore[call-arg]
+def add_up(setup: Setup, series_count: int, parts: Sequence[Part]) -> tuple[Totals, Floats]:
+    """The totals, and each row's losses at `COMBINED`, `MEAN` and `MEDIAN`; NaN if not scored."""
+    memory, start = blank_memory(_judging(setup), series_count), 0
+    losses = np.full((sum(part.source.rows for part in parts), 3), np.nan)
+    for each in parts:
+        each.judge(memory, trace=losses[start:])
+        start += each.source.rows
+    return Totals.of(memory), losses
+
+
+def row_losses(setup: Setup, source: Source, outcomes: Floats, forecasts: Floats) -> Floats:
+    """(rows, 3 + experts): the losses of the combination, the mean, the median and each expert."""
+    plain, experts = (np.full((source.rows, width), np.nan) for width in (3, source.experts))
+    part = Part(source, *(np.ascontiguousarray(each, float) for each in (outcomes, forecasts)))
+    part.judge(blank_memory(_judging(setup), 1), trace=plain, weights=experts)
+    return np.hstack([plain, experts])
+
+
+def expert_losses(setup: Setup, part: Part, expert: int) -> Floats:
+    """One expert's loss in each row, without reading the others; NaN where it is not scored."""
+
+    def alone(source: Source) -> Source:
+        columns = [[source.column(each, expert)] for each in range(source.components)]
+        return Source(columns, source.rows)
+
+    losses = np.full(part.source.rows, np.nan)
+    part = replace(part, source=alone(part.source), awake=part.awake and alone(part.awake))
+    memory = blank_memory(_judging(replace(setup, experts=1, prior=None)), 1)
+    replace(part, series=None).judge(memory, weights=losses)
+    return losses
+
+
+def central_intervals(levels: Sequence[float]) -> dict[str, tuple[int, int]]:
+    """By the name of its coverage, the places of each central interval's ends; narrowest first."""
+    places = {round(level, 9): index for index, level in enumerate(levels)}
+    return {
+        f"coverage-{100 - 200 * level:.10g}": (places[level], places[round(1 - level, 9)])
+        for level in sorted(places, reverse=True)
+        if level < 0.5 and round(1 - level, 9) in places
+    }
 
 
 def quantile_scores(
@@ -157,11 +264,8 @@ def quantile_scores(
         for i, level in enumerate(levels)
     ]
     scores["pinball"] = float(np.nanmean(losses))
-    places = {round(level, 9): index for index, level in enumerate(levels)}
-    for level in sorted(places, reverse=True):
-        if level < 0.5 and round(1 - level, 9) in places:
-            low, high = forecasts[:, places[level]], forecasts[:, places[round(1 - level, 9)]]
-            if (given := ~np.isnan(low + high)).any():
-                covered = (low <= outcomes) & (outcomes <= high)
-                scores[f"coverage-{100 - 200 * level:.10g}"] = float(covered[given].mean())
+    for name, ends in central_intervals(levels).items():
+        low, high = (forecasts[:, end] for end in ends)
+        if (given := ~np.isnan(low + high)).any():
+            scores[name] = float(((low <= outcomes) & (outcomes <= high))[given].mean())
     return scores

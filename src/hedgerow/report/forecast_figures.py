@@ -65,7 +65,8 @@ def _draw_values(ax: Axes, view: View, rows: Ticks, series: int | None) -> None:
         key.append((canvas.shade(ax, periods, *ends, GREY, 0.22), "lowest to highest outcome"))
     title = f"{'Forecast' if len(latest) == len(rows) else 'Latest forecast'} and outcome"
     title = canvas.titled(view, title + periods.averaging, series)
-    target = view.summary["columns"].get("target", [""])[0]
+    targets = view.summary["columns"].get("target", [])
+    target = targets[0] if len(targets) == 1 else ""
     canvas.along_time(ax, view, periods, title, caption(target))
     ax.yaxis.set_major_formatter(canvas.plain_numbers())
     canvas.add_key(ax, key)

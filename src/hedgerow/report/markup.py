@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hedgerow.report import words
-from hedgerow.report.summary import counted, printable
+from hedgerow.report.summary import counted, foremost_alerts, printable
 from hedgerow.report.verdict import compared, judge, loss_name
 from hedgerow.report.view import View
 
@@ -25,6 +25,7 @@ def _environment() -> Environment:
         "counted": counted,
         "grouped": "{:,}".format,
         "number": words.number,
+        "foremost": foremost_alerts,
         "printable": printable,
         "signed": words.signed,
     }

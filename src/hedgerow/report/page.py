@@ -5,7 +5,7 @@ from functools import partial
 from hedgerow._util.atomic import PathLike, replacing
 from hedgerow.report.markup import fill
 from hedgerow.report.sections import sections_of
-from hedgerow.report.summary import left_out_by_reason, row_notes
+from hedgerow.report.summary import left_out_by_reason, revisions_note, row_notes
 from hedgerow.report.svg import as_svg
 from hedgerow.report.verdict import judge
 from hedgerow.report.view import View
@@ -35,4 +35,5 @@ def _page(view: View, title: str | None) -> str:
         figures=figures,
         left_out=left_out_by_reason(view.summary),
         row_notes=row_notes(view.summary),
+        revisions=revisions_note(view.summary),
     )

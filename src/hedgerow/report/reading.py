@@ -1,6 +1,7 @@
-"""Read a `View` off a result. The protocols say all that a report knows of one."""
+"""Read a `View` off a result."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -10,7 +11,10 @@ from hedgerow._engine.source import Source
 from hedgerow._job.batch import SEPARATOR
 from hedgerow._job.job import Job
 from hedgerow._job.run import Run
-from hedgerow._scores.totals import Totals
+from hedgerow._scores.scored_run import ScoredRun
+from hedgerow._scores.scoresheet import Scoresheet
+from hedgerow._scores.significance import Gain, GainTest
+from hedgerow._scores.totals import EXPERTS, Totals
 from hedgerow._util.arrays import Floats, Ticks
 from hedgerow._util.names import OUTPUT
 from hedgerow._util.ticks import DATED, decimal_times
@@ -23,50 +27,55 @@ if TYPE_CHECKING:
 _BANDS_SHOWN = (0.95, 0.8, 0.5)
 
 
-class Played(Protocol):
+class Allocated(Protocol):
+    """What a report reads of an `Allocation`."""
+
     experts: list[str]
     weights: Floats | None
     regret: Floats
-    standing: Regrets
+    loss: Floats
+    _source: Source
+    _degrees: Source | None
+    _losses: "LossTable | None"
 
     @property
     def summary(self) -> Mapping[str, Any]: ...
-
-
-class Combined(Played, Protocol):
-    run: Run
-
     @property
-    def series(self) -> Sequence[Any]: ...
-    @property
-    def totals(self) -> Totals: ...
+    def _standing(self) -> Regrets: ...
 
 
-class Allocated(Played, Protocol):
-    loss: Floats
-    source: Source
-    degrees: Source | None
-    losses: "LossTable | None"
-
-
-def view_of_combination(result: Combined) -> View:
-    run, count = result.run, len(result.regret)
+def view_of_combination(scored: ScoredRun, summary: Mapping[str, Any]) -> View:
+    run, count, sheet = scored.run, scored.count, scored.sheet
     job, ledger, settings = run.job, run.job.ledger, run.job.settings
     ticks = run.rows.get("time", np.arange(job.counted[0] - count, job.counted[0]))
     values = _values(run.batch.source, run.batch.inputs.get("degrees"))
-    weights: Reader | None = None if result.weights is None else result.weights.__getitem__
+    kept = run.outputs.get("weights")
+    weights: Reader | None = None if kept is None else kept.__getitem__
+    history = sheet
     if ledger:
+        history = Scoresheet(run, np.arange(len(ledger["time"]), dtype=np.int32))
         values = _joined(values, count, _values(Source(ledger["values"]), None))
-        blank = np.broadcast_to(np.nan, (len(ledger["time"]), len(result.experts)))
+        blank = np.broadcast_to(np.nan, (len(ledger["time"]), len(job.experts)))
         weights = weights and _joined(weights, count, ledger.get("weights", blank).__getitem__)
     kind, labels = _kind(run)
     lines, bands = _forecasts(run)
+
+    @cache
+    def gain_on(rival: int) -> Gain:
+        losses = sheet.losses[:, rival] if rival < EXPERTS else sheet.losses_of(rival - EXPERTS)
+        return sheet.gain_on(losses)
+
     return View(
-        **_shared(result),
+        **_shared(summary, scored.standing),
         **_time_axis(ticks, job.clock, settings.time or ["row"]),
+        **_from_frame(scored, history),
         kind=kind,
-        series=_told_apart(result.series, job),
-        totals=result.totals,
+        series=_told_apart(scored.series, job),
+        totals=sheet.compared,
+        best=sheet.rival,
+        by_series=sheet.is_relative,
+        gain_on=gain_on,
+        history=history,
         resumed=bool(ledger) or int(job.counted.sum()) > count,
         corrected=bool((np.abs(run.outputs.get("correction", 0)) > 0).any()),
         order=_in_order(run, ticks),
@@ -76,24 +85,50 @@ def view_of_combination(result: Combined) -> View:
         weights=weights,
         lines=lines,
         bands=bands,
-        outcomes=run.rows["outcome"],
+        outcomes=history.outcomes,
         labels=labels,
     )
 
 
+def _from_frame(scored: ScoredRun, history: Scoresheet) -> dict[str, Any]:
+    if (frame := scored.frame) is None:
+        return {}
+    found: dict[str, Any] = {"cell": lambda name, row: str(frame[frame.find(name)][row])}
+    # A hub numbers its horizons itself, often from 0 or -1.
+    if (name := frame.find("horizon")) and frame[name].dtype.is_integer():
+        shifts = frame[name].to_numpy() - history.column("position")[: scored.count]
+        found["first_horizon"] = int(np.nan_to_num(np.median(shifts), nan=1))
+    return found
+
+
 def view_of_allocation(run: Allocated) -> View:
-    count, table = len(run.loss), run.losses
+    count, table = len(run.loss), run._losses
     order = np.arange(count) if table is None or table.order is None else table.order
-    values = _values(run.source, run.degrees)
+    values, width = _values(run._source, run._degrees), len(run.experts)
     axis = _time_axis(np.arange(count), "count", ["round"])
     if table and table.times:
         axis = _time_axis(table.times.ticks, table.times.kind, table.time)
+    totals, plain = _add_up_losses(values, run.loss, width)
+    test = GainTest(np.arange(count))
+
+    @cache
+    def gain_on(rival: int) -> Gain:
+        losses = plain
+        if rival >= EXPERTS:
+            losses = np.asarray(run._source.column(0, rival - EXPERTS), np.float64)
+            if run._degrees is not None:
+                degrees = np.asarray(run._degrees.column(0, rival - EXPERTS), np.float64)
+                losses = np.where(degrees > 0, losses, np.nan)
+        return test(run.loss[order], losses[order])
+
     return View(
-        **_shared(run),
+        **_shared(run.summary, run._standing),
         **axis,
         kind="losses",
         series=[""],
-        totals=_add_up_losses(values, run.loss, len(run.experts)),
+        totals=totals,
+        best=totals.best_expert,
+        gain_on=gain_on,
         order=order,
         series_of_row=np.zeros(count, np.int32),
         regret=run.regret,
@@ -103,12 +138,12 @@ def view_of_allocation(run: Allocated) -> View:
     )
 
 
-def _shared(run: Played) -> dict[str, Any]:
+def _shared(summary: Mapping[str, Any], standing: Regrets) -> dict[str, Any]:
     return {
-        "summary": run.summary,
-        "experts": run.experts,
-        "regrets": run.standing.regrets,
-        "bounds": run.standing.bounds,
+        "summary": summary,
+        "experts": summary["experts"],
+        "regrets": standing.regrets,
+        "bounds": standing.bounds,
     }
 
 
@@ -135,6 +170,8 @@ def _in_order(run: Run, ticks: Ticks) -> Ticks:
     rows, count = np.arange(len(ticks)), run.batch.source.rows
     if run.job.ledger and run.fresh is not None:
         rows = np.concatenate([rows[count:], rows[:count][run.fresh]])
+    if "timed" in run.rows:  # a live round whose key is no time has no place on the axis
+        rows = rows[run.rows["timed"][rows] != 0]
     issued = [run.rows["issued"][rows]] if "issued" in run.rows else []
     return rows[np.lexsort([*issued, ticks[rows]])]
 
@@ -208,10 +245,11 @@ def _joined(new: Reader, count: int, remembered: Reader) -> Reader:
     return read
 
 
-def _add_up_losses(values: Reader, paid: Floats, width: int) -> Totals:
+def _add_up_losses(values: Reader, paid: Floats, width: int) -> tuple[Totals, Floats]:
+    """The totals, and each round's loss under equal weights."""
     rows = np.flatnonzero(~np.isnan(paid))
-    experts, expert_rows, alongside = np.zeros((3, 1, width))
-    mean = np.zeros(1)
+    experts, expert_rows, alongside, mean_alongside = np.zeros((4, 1, width))
+    plain = np.full(len(paid), np.nan)
     for part in slices(len(rows), width):
         losses = values(rows[part])
         awake = 1.0 - np.isnan(losses)
@@ -219,13 +257,16 @@ def _add_up_losses(values: Reader, paid: Floats, width: int) -> Totals:
         experts += losses.sum(axis=0)
         expert_rows += awake.sum(axis=0)
         alongside += paid[rows[part]] @ awake
-        mean += (losses.sum(axis=1) / np.maximum(awake.sum(axis=1), 1)).sum()
-    return Totals(
+        plain[rows[part]] = losses.sum(axis=1) / np.maximum(awake.sum(axis=1), 1)
+        mean_alongside += plain[rows[part]] @ awake
+    totals = Totals(
         rows=np.full(1, float(len(rows))),
         combined=np.full(1, paid[rows].sum()),
-        mean=mean,
+        mean=np.full(1, plain[rows].sum()),
         median=np.full(1, np.nan),
         experts=experts,
         expert_rows=expert_rows,
         alongside=alongside,
+        mean_alongside=mean_alongside,
     )
+    return totals, plain

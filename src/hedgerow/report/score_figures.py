@@ -28,11 +28,11 @@ def draw_ranking(ax: Axes, view: View, series: int | None = None) -> None:
     if not standings.ranked:
         canvas.say(ax, _NOTHING_SCORED)
         return
-    entries = standings.ends(15, 3)
+    entries, typical = standings.ends(15, 3), view.by_series and series is None
     scored = max(entry.rows for entry in entries)
     part_time = [entry.rows < _FULL_TIME * scored for entry in entries]
     notes = [
-        f"mean loss {number(entry.loss)}"
+        f"mean loss {number(entry.loss)}" * (not typical)
         if entry.role == "combination"
         else signed(entry.excess, standings.relative)
         + (f" on {percent(entry.rows / scored)} of {view.row_noun}s" if partly else "")
@@ -41,7 +41,8 @@ def draw_ranking(ax: Axes, view: View, series: int | None = None) -> None:
     behind = {"benchmark": canvas.ink()}
     colors = [ORANGE if entry.excess < 0 else behind.get(entry.role, GREY) for entry in entries]
     _draw_bars(ax, standings, entries, notes, colors, part_time)
-    title = f"Loss beyond hedgerow's on the same {view.row_noun}s; lower is better"
+    where = ", in a typical series" * typical
+    title = f"Loss beyond hedgerow's on the same {view.row_noun}s{where}; lower is better"
     canvas.dress(ax, canvas.titled(view, title, series), grid="x")
 
 

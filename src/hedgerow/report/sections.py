@@ -8,6 +8,19 @@ from typing import Protocol
 import numpy as np
 from matplotlib.axes import Axes
 
+from hedgerow._engine.rows import CAUSES
+from hedgerow._job.codes import run_starts
+from hedgerow._scores.totals import COMBINED
+from hedgerow.report.breakdowns import Breakdown, breakdowns_of
+from hedgerow.report.detail_figures import (
+    draw_breakdown,
+    draw_context_effect,
+    draw_effects,
+    draw_loss_over_time,
+    draw_point_calibration,
+    draw_quantile_calibration,
+    effect_sizes,
+)
 from hedgerow.report.expert_figures import draw_awake, draw_weights
 from hedgerow.report.forecast_figures import draw_forecast, typical_series
 from hedgerow.report.score_figures import draw_ranking, draw_regret, draw_series
@@ -16,6 +29,8 @@ from hedgerow.report.view import View, slices
 from hedgerow.report.words import percent
 
 _CLOSE_UP = 150
+_FEWEST_TO_CALIBRATE = 100
+_CONTEXT_DRAWN = 6
 
 
 class Drawing(Protocol):
@@ -28,6 +43,7 @@ class Section:
     heading: str
     guide: str
     drawings: Sequence[Drawing] = ()
+    breakdowns: Sequence[Breakdown] = ()
 
 
 def sections_of(view: View, verdict: Verdict) -> list[Section]:
@@ -35,7 +51,11 @@ def sections_of(view: View, verdict: Verdict) -> list[Section]:
     sections = [
         _ranking(view) if scored else None,
         _forecast(view, verdict),
+        _over_time(view),
+        _breakdowns(view),
+        _calibration(view),
         _weights(view),
+        _corrections(view),
         _regret(view) if view.summary["regret"] is not None else None,
         _awake(view),
         _series(view, verdict) if scored else None,
@@ -49,6 +69,8 @@ def _ranking(view: View) -> Section:
         f"Each expert is compared with the combination on the {noun}s that it answered, so "
         f"sitting out hard {noun}s earns nothing. Orange bars beat the combination."
     )
+    if view.by_series:
+        guide += " Differences are taken within each series, so the largest does not decide."
     return Section("ranking", "Ranking", guide, [draw_ranking])
 
 
@@ -76,6 +98,64 @@ def _forecast(view: View, verdict: Verdict) -> Section:
     if view.resumed and len(view.times) > view.summary["rows"]:
         guide += " The figures include the earlier rows that the state remembers."
     return Section("forecast", heading, guide, drawings)
+
+
+def _scored_times(view: View) -> int:
+    if view.history is None:
+        return 0
+    times = view.times[view.order[~np.isnan(view.history.losses[view.order, COMBINED])]]
+    return int(np.count_nonzero(run_starts(times)))
+
+
+def _over_time(view: View) -> Section | None:
+    if _scored_times(view) < 2:
+        return None
+    guide = "Whether the gain is steady, and still there at the end. Lower is better."
+    if view.resumed:
+        guide += " It includes the earlier rows that the state remembers."
+    return Section("recent", "Loss over time", guide, [draw_loss_over_time])
+
+
+def _breakdowns(view: View) -> Section | None:
+    if not (found := breakdowns_of(view)):
+        return None
+    guide = "Where the gain comes from. Lower is better."
+    if found[0].name == "position":
+        guide += " A position is a row's place in its block, from 0."
+    drawings = [partial(draw_breakdown, breakdown=each) for each in found]
+    return Section("breakdowns", "Breakdowns", guide, drawings, found)
+
+
+def _calibration(view: View) -> Section | None:
+    if view.kind != "values" or view.history is None or _scored_times(view) < 2:
+        return None
+    settings = view.history.run.job.settings
+    if settings.quantiles or settings.ends:
+        guide = (
+            "Quantiles can be taken at their word where the dots lie on the dashed line. A flatter "
+            "curve means that the intervals are too narrow."
+        )
+        return Section("calibration", "Calibration", guide, [draw_quantile_calibration])
+    if view.is_panel or _scored_times(view) < _FEWEST_TO_CALIBRATE:
+        return None
+    guide = "Above zero, forecasts of that size were too high on average; below it, too low."
+    return Section("calibration", "Calibration", guide, [draw_point_calibration])
+
+
+def _corrections(view: View) -> Section | None:
+    if not (sizes := effect_sizes(view)).any():
+        return None
+    guide = f"What {view.summary['rule_name']} added to the weighted experts, by cause."
+    drawings: list[Drawing] = [draw_effects]
+    if len(context := sizes[len(CAUSES) :]):
+        guide += (
+            " Context columns are green, and the strongest are drawn by their values. They show "
+            "what the experts missed, and columns that move together share their effect."
+        )
+        strongest = np.argsort(-context, kind="stable")[:_CONTEXT_DRAWN]
+        drawings += [partial(draw_context_effect, column=int(c)) for c in strongest if context[c]]
+    heading = "Corrections and context" if len(context) else "Corrections"
+    return Section("corrections", heading, guide, drawings)
 
 
 def _weights(view: View) -> Section:

@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from hedgerow._scores.significance import ROUNDING
 from hedgerow._scores.totals import Totals
 from hedgerow._util.arrays import Floats
 from hedgerow._util.names import OUTPUT
@@ -19,8 +20,6 @@ Role = Literal["combination", "benchmark", "expert", "series"]
 
 # With fewer rows than this, a good score is mostly luck; short runs ask for half of the most.
 _ENOUGH_ROWS = 20
-# Losses that differ by less than this share are rounding apart.
-_ROUNDING = 1e-9
 
 
 @dataclass(slots=True)
@@ -34,7 +33,10 @@ class Entry:
     reference: float
     """The mean loss that it is compared with, over the same rows."""
     excess: float
-    """`loss` less `reference`; as a share of `reference` if the standings are `relative`."""
+    """`loss` less `reference`; as a share of `reference` if the standings are `relative`.
+
+    Where losses are compared within each series, it is that share in a typical series.
+    """
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def rank_experts(view: View, series: int | None = None) -> Standings:
     """The experts, their mean and their median, each against the combination."""
     totals = view.totals
     if series is not None:
+        # One series is ranked on all its rows, as if it had been combined alone.
+        totals = view.history.totals if view.history and not view.resumed else totals
         totals = Totals(**{name: sums[[series]] for name, sums in vars(totals).items()})
     own: list[tuple[str, Role, Floats]] = [(OUTPUT, "combination", totals.combined)]
     if len(view.experts) > 1:
@@ -67,12 +71,16 @@ def rank_experts(view: View, series: int | None = None) -> Standings:
         own.append(("median", "benchmark", totals.median))
     names, others, sums = zip(*own, strict=True)
     roles: list[Role] = ["expert"] * len(view.experts)
+    ratios = None
+    if view.by_series and series is None:
+        ratios = np.append(totals.against_combined(), [*map(totals.against_combined, sums)])
     return _rank(
         [*view.experts, *names],
         [*roles, *others],
         np.append(totals.expert_rows.sum(axis=0), [totals.rows.sum()] * len(own)),
         np.append(totals.experts.sum(axis=0), np.sum(sums, axis=1)),
         np.append(totals.alongside.sum(axis=0), [totals.combined.sum()] * len(own)),
+        ratios,
     )
 
 
@@ -84,16 +92,23 @@ def rank_series(view: View) -> Standings:
 
 
 def _rank(
-    names: Sequence[str], roles: Sequence[Role], rows: Floats, total: Floats, reference: Floats
+    names: Sequence[str],
+    roles: Sequence[Role],
+    rows: Floats,
+    total: Floats,
+    reference: Floats,
+    ratios: Floats | None = None,
 ) -> Standings:
     enough = (rows > 0) & (rows >= min(_ENOUGH_ROWS, rows.max() / 2))
     divisor = np.where(rows > 0, rows, np.nan)
     loss, reference = total / divisor, reference / divisor
-    excess = np.where(np.isclose(loss, reference, rtol=_ROUNDING, atol=0), 0, loss - reference)
+    excess = np.where(np.isclose(loss, reference, rtol=ROUNDING, atol=0), 0, loss - reference)
     # A share means nothing where losses can be negative, or of a loss of zero.
     relative = bool(((loss >= 0) & ((reference > 0) | (excess == 0)))[enough].all())
     if relative:
         excess = np.where(excess == 0, 0, excess / np.where(reference > 0, reference, np.nan))
+    if ratios is not None:
+        relative, excess = True, np.where(np.abs(ratios - 1) <= ROUNDING, 0, ratios - 1)
     columns = rows.astype(int).tolist(), loss.tolist(), reference.tolist(), excess.tolist()
     entries = list(map(Entry, names, roles, range(len(names)), *columns))
     order = np.argsort(excess, kind="stable")

@@ -7,18 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow._scores.significance import SIGNIFICANT
 from hedgerow._util.arrays import Floats
 from hedgerow._util.names import OUTPUT
+from hedgerow.report.words import percent
 
 COUNTS = {
     "repeated": "{} seen before, and given the same forecast",
     "too_old": "{} skipped as older than the state's window",
-    "too_late": "{} given no new forecast, since later outcomes are already learned",
-    "revised": "{} with a revised outcome; the first value stands",
+    "revised": "{} with a revised outcome",
+    "retracted": "{} with the outcome withdrawn",
+    "recombined": "{} combined again, with an expert that came late",
     "unmatched": "{} with an outcome, but no forecast",
-    "expired": "{} expired without an outcome",
 }
+"""What the summary says of rows. The other counts are alerts."""
 _ALERTS_PRINTED = 10
+_LABEL_WIDTH = 12
 _USUAL_SCORES = ("pinball", "coverage-50", "coverage-80", "coverage-95")
 
 
@@ -70,8 +74,51 @@ def left_out_by_reason(summary: Mapping[str, Any]) -> dict[str, list[str]]:
 
 def row_notes(summary: Mapping[str, Any]) -> list[str]:
     """What became of the rows that were not simply forecast."""
-    counts = summary.get("counts", {}).items()
-    return [COUNTS[kind].format(f"{count:,}") for kind, count in counts if count]
+    counts = summary.get("counts", {})
+    notes = [text.format(f"{counts[kind]:,}") for kind, text in COUNTS.items() if counts.get(kind)]
+    aside = summary.get("set_aside", {}).items()
+    aside = [counted(n, f"suspect {noun[:-1]}") for noun, n in aside if n]
+    return notes + [f"{' and '.join(aside)} left out of the scores"] * bool(aside)
+
+
+def revisions_note(summary: Mapping[str, Any]) -> str:
+    if not (found := summary.get("revisions")):
+        return ""
+    note = counted(found["count"], "outcome")
+    if found["size"] is not None:
+        note += f", typically by {100 * found['size']:.3g}%"
+    if bias := found["bias"]:
+        note += f". First versions run {100 * abs(bias):.3g}% {'high' if bias > 0 else 'low'}"
+        if found["wait"]:
+            note += f": known={found['wait']!r} would wait for the final ones"
+    return note
+
+
+def luck(p_value: float | None) -> str:
+    """What the test of a difference in loss found."""
+    if p_value is None or math.isnan(p_value):
+        return "too few times to rule out luck"
+    return f"{'more than' if p_value < SIGNIFICANT else 'could be'} luck, {p_text(p_value)}"
+
+
+def p_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{3 if p_value < 0.1 else 2}f}"
+
+
+def _gain(gain: Mapping[str, Any], rival: str) -> str:
+    if (ratio := gain["ratio"]) == 1:
+        return f"the same loss as {rival}"
+    if ratio is None:
+        return f"the difference from {rival}: {luck(gain['p_value'])}"
+    side = "less" if ratio < 1 else "more"
+    return f"{percent(abs(ratio - 1))} {side} loss than {rival} ({luck(gain['p_value'])})"
+
+
+def _gains(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    if not (gains := summary["gains"]):
+        return []
+    lines = [("Gain", _gain(gains["best_expert"], printable(gains["best_expert"]["name"])))]
+    return lines + [("", _gain(gains["mean"], "the plain mean"))] * (len(summary["experts"]) > 1)
 
 
 def _columns(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -88,10 +135,26 @@ def _columns(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _standing(summary: Mapping[str, Any], whose: str) -> list[tuple[str, str]]:
-    regret = ""
+def regret_rival(summary: Mapping[str, Any]) -> str:
+    """Whom the highest regret is against."""
+    expert, series = summary["regret_against"]["expert"], summary["regret_against"]["series"]
+    if series is None:
+        return printable(expert)
+    name = " / ".join(series) if isinstance(series, list) else series
+    return f"{printable(expert)} in series {printable(name)}"
+
+
+def _standing(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    regret, best, to_best = "", summary["best_expert"], summary.get("regret_to_best")
     if summary["regret"] is not None:
-        regret = f"{figure(summary['regret'])} in total against the best expert{whose}"
+        regret = f"{figure(summary['regret'])} in total against {regret_rival(summary)}"
+        if summary["regret_against"]["series"] is not None:
+            regret += ", the highest of any series and expert"
+        elif best and to_best is not None and best["name"] != summary["regret_against"]["expert"]:
+            regret = (
+                f"{figure(to_best)} in total against {printable(best['name'])}; the highest is "
+                f"{figure(summary['regret'])}, against {regret_rival(summary)} on its own rows"
+            )
         if summary["bound"] is not None:
             regret += f", provably at most {figure(summary['bound'])}"
     return [("Weight now", _some(heavy_shares(summary["weights"]), 5)), ("Regret", regret)]
@@ -107,7 +170,7 @@ def lay_out(
         f"  {label:<{labels}}  {text:>{width}}  {remark}".rstrip()
         for (label, _, remark), text in zip(ranking, figures, strict=True)
     ]
-    notes = [f"{label + ':':<12}{text}" for label, text in facts if text]
+    notes = [f"{label and label + ':':<{_LABEL_WIDTH}}{text}" for label, text in facts if text]
     return "\n".join([head, *table, "", *notes])
 
 
@@ -118,18 +181,39 @@ def _best_expert(best: Mapping[str, Any], count: int, noun: str) -> tuple[str, f
     return "best expert", best["loss"], remark
 
 
-def describe_alerts(alerts: Sequence[Mapping[str, Any]]) -> str:
-    """The first few alerts, as a paragraph. Every kind gets a line before any gets a second."""
+def foremost_alerts(alerts: Sequence[Mapping[str, Any]], most: int) -> list[Mapping[str, Any]]:
+    """The first few alerts, in order. Every kind gets a place before any gets a second."""
     seen: Counter[str] = Counter()
     turns = []
     for alert in alerts:
         turns.append(seen[alert["kind"]])
         seen[alert["kind"]] += 1
-    shown = sorted(sorted(range(len(alerts)), key=turns.__getitem__)[:_ALERTS_PRINTED])
-    lines = [f"  ! {printable(alerts[index]['message'])}" for index in shown]
+    return [alerts[i] for i in sorted(sorted(range(len(alerts)), key=turns.__getitem__)[:most])]
+
+
+def describe_alerts(alerts: Sequence[Mapping[str, Any]]) -> str:
+    """The first few alerts as a paragraph; empty if there is none."""
+    shown = foremost_alerts(alerts, _ALERTS_PRINTED)
+    lines = [f"  ! {printable(alert['message'])}" for alert in shown]
     if more := len(alerts) - len(shown):
         lines.append(f"  ... and {more:,} more, in result.alerts or with --json")
     return "\n".join([f"{counted(len(alerts), 'alert')}:", *lines, "", ""]) if alerts else ""
+
+
+def _relative(summary: Mapping[str, Any]) -> str:
+    if not (relative := summary["relative"]):
+        return ""
+    best, rows = relative["best_expert"], relative["rows"]
+    head = "Loss relative to the plain mean's in the same series"
+    if rows < summary["scored_rows"]:
+        head += f", over the {counted(rows, 'row')} issued once it had an outcome"
+    remark = f", on its {counted(best['rows'], 'row')}" * (best["rows"] < rows)
+    ranking = [
+        (OUTPUT, relative["combined"], ""),
+        ("best expert", best["loss"], printable(best["name"]) + remark),
+        ("median", relative["median"], ""),
+    ]
+    return lay_out(f"{head}:", [(a, round(b, 3), c) for a, b, c in ranking], []) + "\n"
 
 
 def describe_combination(summary: Mapping[str, Any]) -> str:
@@ -138,7 +222,9 @@ def describe_combination(summary: Mapping[str, Any]) -> str:
     head = f"Combined {size}{series} with {summary['rule_name']}.\n\n"
     ranking: list[tuple[str, float | None, str]] = []
     if scored := summary["scored_rows"]:
-        head += f"Mean {printable(summary['loss'])} loss over {counted(scored, 'row')}:"
+        head += _relative(summary)
+        head += f"Mean {printable(summary['loss'])} loss over {counted(scored, 'row')}"
+        head += ", in which large series count most:" if summary["relative"] else ":"
         ranking.append((OUTPUT, summary["combined"], ""))
         if best := summary["best_expert"]:
             ranking.append(_best_expert(best, scored, "row"))
@@ -151,9 +237,15 @@ def describe_combination(summary: Mapping[str, Any]) -> str:
         # A hub has eleven intervals, and the usual three say enough.
         if value is not None and (len(summary["other_scores"]) < 6 or name in _USUAL_SCORES)
     ]
-    rows = row_notes(summary)
-    standing = _standing(summary, " of the worst series" if series else "")
-    facts = [("Also", _some(others, 12)), *standing, *_columns(summary), ("Rows", "; ".join(rows))]
+    facts = [
+        *_gains(summary),
+        ("Also", _some(others, 12)),
+        *_standing(summary),
+        ("Timing", summary["timing"]),
+        *_columns(summary),
+        ("Rows", "; ".join(row_notes(summary))),
+        ("Revised", revisions_note(summary)),
+    ]
     return describe_alerts(summary["alerts"]) + lay_out(head, ranking, facts)
 
 
@@ -165,4 +257,4 @@ def describe_allocation(summary: Mapping[str, Any]) -> str:
     ranking = [(OUTPUT, summary["loss"], "")]
     if best := summary["best_expert"]:
         ranking.append(_best_expert(best, summary["rows"], "round"))
-    return lay_out(head, ranking, [*_standing(summary, ""), *_columns(summary)])
+    return lay_out(head, ranking, [*_standing(summary), *_columns(summary)])

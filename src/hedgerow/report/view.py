@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from hedgerow._job.labels import spelled
+from hedgerow._scores.scoresheet import Scoresheet
+from hedgerow._scores.significance import Gain
 from hedgerow._scores.totals import Totals
 from hedgerow._util.arrays import Codes, Floats, Ticks
 from hedgerow.errors import unknown
@@ -34,6 +36,18 @@ class View:
     experts: Sequence[str]
     series: Sequence[Any]
     totals: Totals
+    """Of the rows on which forecasters are ranked."""
+    best: int | None
+    """The expert to beat."""
+    by_series: bool = False
+    """Whether losses are compared within each series, so that large series do not decide."""
+    gain_on: Callable[[int], Gain]
+    """The combination against `MEAN`, `MEDIAN`, or `EXPERTS` plus an expert's index."""
+    history: Scoresheet | None = None
+    """For `combine`: the scores of all rows, those that the state remembers too."""
+    first_horizon: int = 1
+    cell: Callable[[str, int], str] = lambda _, row: f"as in row {row + 1}"
+    """The input's text in a column and row."""
     regrets: Floats
     bounds: Floats | None
     resumed: bool = False

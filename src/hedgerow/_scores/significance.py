@@ -1,0 +1,126 @@
+"""Whether one forecaster's gain on another is more than luck.
+
+The test is Diebold and Mariano's, with the equal-weighted cosine estimate of the variance (Lazarus,
+Lewis, Stock and Watson, 2018). It allows for errors that are correlated over time, and adding up
+all series at each time first allows for any correlation between them.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow._job.codes import ranks
+from hedgerow._util.arrays import Codes, Floats, Ticks
+
+SIGNIFICANT = 0.05
+ROUNDING = 1e-9
+"""Losses that differ by less than this share are equal."""
+# One series with a loss of zero must not take a geometric mean to zero or infinity.
+_LARGEST_RATIO = 100.0
+# More cosines would gain little power, and would miss slow swings such as the seasons.
+_MOST_COSINES = 12
+_FEWEST_ROUNDS = 8
+_PERIODS = 512
+
+
+def p_value(differences: Floats, overlap: float = 0, counts: Floats | None = None) -> float:
+    """The two-sided p-value for a mean difference of zero; NaN if there are too few times.
+
+    Args:
+        differences: the summed differences in loss at each time, in order.
+        overlap: how many further times are forecast before a time's outcome is known.
+        counts: how many rows each time has, if not one.
+    """
+    rounds = len(differences) / (1 + overlap)
+    if rounds < _FEWEST_ROUNDS or not np.isfinite(differences).all():
+        return math.nan
+    counts = np.ones(len(differences)) if counts is None else counts
+    cosines = int(np.clip(0.4 * rounds ** (2 / 3), 1, _MOST_COSINES))
+    shares, total = counts / counts.sum(), float(differences.sum())
+    # Time is measured in rows, so that a stretch with few series counts for little.
+    periods = ((shares.cumsum() - shares / 2) * _PERIODS).astype(np.intp)
+    swings = np.bincount(periods, differences - total * shares, _PERIODS)
+    angles = np.outer(np.arange(1, cosines + 1), np.arange(_PERIODS) + 0.5) * np.pi / _PERIODS
+    error = math.hypot(*(np.cos(angles) * swings).sum(axis=1)) * math.sqrt(2 / cosines)
+    return student_tails(total / error, cosines) if error else float(total == 0)
+
+
+def student_tails(t: float, freedom: int) -> float:
+    """The chance that Student's t lies further from 0 (Abramowitz and Stegun, 26.7.3 and 26.7.4).
+
+    Importing SciPy for this would slow every start of the command line.
+    """
+    angle, odd = math.atan(abs(t) / math.sqrt(freedom)), freedom % 2
+    term, series = math.cos(angle) if odd else 1.0, 0.0
+    for power in range(odd, freedom - 1, 2):
+        series += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    inside = math.sin(angle) * series
+    return max(1 - ((angle + inside) * 2 / math.pi if odd else inside), 0.0)
+
+
+def log_ratios(ours: Floats, theirs: Floats) -> Floats:
+    """The logarithm of each ratio of losses, within limits; 0 where both are zero."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        ratios = np.where(ours == theirs, 1, ours / theirs)
+    return np.asarray(np.log(ratios.clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)))
+
+
+def relative_loss(ours: Floats, theirs: Floats, rows: Floats) -> Floats:
+    """The geometric mean of the ratios of losses by series (the first axis), weighted by rows."""
+    total = rows.sum(axis=0)
+    logs = (rows * log_ratios(ours, theirs)).sum(axis=0)
+    return np.asarray(np.exp(logs / np.where(total > 0, total, np.nan)))
+
+
+@dataclass(frozen=True)
+class Gain:
+    """One forecaster against a rival, on the rows that both answered."""
+
+    ratio: float
+    """Its loss over the rival's; NaN if losses can be negative."""
+    p_value: float
+    """NaN if there are too few times to tell."""
+
+
+class GainTest:
+    """Compares forecasters by their losses in each row, which are NaN where one gave no answer."""
+
+    def __init__(
+        self, times: Ticks, overlap: float = 0, scales: tuple[Codes, Floats] | None = None
+    ) -> None:
+        """`scales` has each row's series and the plain mean's loss, to compare `relative_loss`."""
+        self.steps, self.overlap, self.scales = ranks(times)[1].astype(np.intp), overlap, scales
+
+    def __call__(self, ours: Floats, theirs: Floats) -> Gain:
+        both = ~np.isnan(ours + theirs)
+        if not both.any():
+            return Gain(math.nan, math.nan)
+        rows = slice(None) if both.all() else np.flatnonzero(both)
+        ours, theirs, steps = ours[rows], theirs[rows], self.steps[rows]
+        if self.scales is None:
+            differences, positive = ours - theirs, min(ours.min(), theirs.min()) >= 0
+            ratio = ours.sum() / theirs.sum() if positive and theirs.any() else math.nan
+            level = math.isclose(ours.sum(), theirs.sum(), rel_tol=ROUNDING)
+        else:
+            series, plain = self.scales[0][rows].astype(np.intp), self.scales[1][rows]
+            differences = _log_parts(ours, plain, series) - _log_parts(theirs, plain, series)
+            ratio = math.exp(differences.mean())
+            level = math.isclose(ratio, 1, rel_tol=ROUNDING)
+        if level:
+            return Gain(1.0, 1.0)
+        counts = np.bincount(steps)
+        sums, counts = np.bincount(steps, differences)[counts > 0], counts[counts > 0]
+        return Gain(float(ratio), p_value(sums, self.overlap, 1.0 * counts))
+
+
+def _log_parts(ours: Floats, theirs: Floats, series: Ticks) -> Floats:
+    """Each row's part in the logarithm of `relative_loss`, to first order."""
+    rows = np.maximum(np.bincount(series), 1)
+    own, rival = np.bincount(series, ours) / rows, np.bincount(series, theirs) / rows
+    logs = log_ratios(own, rival)
+    # A ratio at its limit does not move with any row.
+    free = (np.abs(logs) < math.log(_LARGEST_RATIO) - ROUNDING) & (own > 0)
+    own, rival = np.where(free, own, np.inf), np.where(free, rival, np.inf)
+    return np.asarray(logs[series] + ours / own[series] - theirs / rival[series])
