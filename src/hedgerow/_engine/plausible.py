@@ -13,12 +13,15 @@ NEAR = 8.0
 TIMES_MEDIAN, TIMES_RANGE, ERRORS = 5.0, 2.0, 50.0
 # At this many times both the median and the usual error, it is too large even within the range.
 TIMES_ANYWAY = 100.0
-# A series keeps clear of zero while its largest value is less than this many times its smallest.
-CLEARANCE = 30.0
+# A series keeps clear of zero while its smallest value is above this share of its largest, and
+# this many usual errors.
+CLEARANCE, CLEAR_ERRORS = 1 / 30, 4.0
+# While every outcome has been zero, the experts' values say little of how large one can be.
+UNTRIED = 100.0
 # With fewer outcomes than this, the range says little.
 YOUNG = 10.0
 # How fast the usual error adapts, and the ends of the range close in.
-ERROR_RATE, RANGE_RATE = 0.02, 0.001
+ERROR_RATE, RANGE_RATE = 0.02, 0.0003
 # One miss counts for at most this many usual errors.
 HEAVIEST_MISS = 5.0
 
@@ -50,20 +53,28 @@ class Plausible(Record):
     level: float = kept()
     """The latest median."""
     error: float = kept()
-    """The median's mean absolute error."""
+    size: float = kept()
+    """The median's mean absolute error, and its mean size."""
+    has_moved: bool = kept()
+    """Whether any outcome has been other than zero."""
+    has_been_negative: bool = kept()
 
     def usual_error(self, median: float) -> float:
-        """The usual error, which starts as half the median, since few rows prove little."""
-        return (self.count * self.error + abs(median) / 2) / (self.count + 1)
+        """The error to expect of a row. It is larger where the median is, as in an epidemic."""
+        size = abs(median)
+        return self.error * size / self.size if size > self.size > 0 else self.error
+
+    def allowance(self, median: float) -> float:
+        """What is added to the usual error because few rows prove little."""
+        return 2 * abs(median) / ((self.count + 1) * (self.count + 1))
 
     def largest(self) -> float:
         return max(self.highest, -self.lowest, 0.0)
 
     def nearest(self) -> float:
         """The end of the range that is nearer to zero; 0 unless the series keeps clear of zero."""
-        if self.lowest > self.highest / CLEARANCE > 0:
-            return self.lowest
-        return self.highest if self.highest < self.lowest / CLEARANCE < 0 else 0.0
+        least = max(CLEARANCE * self.largest(), CLEAR_ERRORS * self.error)
+        return self.lowest if self.lowest > least else self.highest if self.highest < -least else 0
 
     def is_ordinary(self, low: float, high: float, median: float, error: float) -> bool:
         """A quick test that `judge` would pass every value from `low` to `high`."""
@@ -77,7 +88,8 @@ class Plausible(Record):
         """The size beyond which a value is too large; 0 if the series has no size yet."""
         size, largest = abs(median), self.largest()
         limit = max(TIMES_MEDIAN * size, TIMES_RANGE * largest, size + ERRORS * error)
-        return self.slack * min(limit, TIMES_ANYWAY * max(size, error, largest / 1000))
+        limit = self.slack * min(limit, TIMES_ANYWAY * max(size, error, largest / 1000))
+        return limit if self.has_moved or not self.count else UNTRIED * limit
 
     def judge(self, value: float, median: float, error: float) -> int:
         """Why `value` stands out in a row with this median and usual error; 0 if it does not."""
@@ -92,22 +104,24 @@ class Plausible(Record):
             least = min(abs(median) / TIMES_MEDIAN, abs(nearest) / TIMES_RANGE) / self.slack
             if value * math.copysign(1.0, median) < least:
                 return ZERO if value == 0 else NEGATIVE if value < 0 < median else TOO_SMALL
-        if self.count >= YOUNG and self.lowest >= 0 and value < -self.slack * self.highest / 2 < 0:
-            return NEGATIVE
-        return BOLD
+        positive = self.count >= YOUNG and not self.has_been_negative
+        return NEGATIVE if positive and value < -self.slack * self.highest / 2 < 0 else BOLD
 
     def add(self, median: float, outcome: float, widens: bool) -> None:
         """Count a row. Its outcome is left out of the range unless it `widens` it."""
-        miss = abs(outcome - median)
+        miss, size = abs(outcome - median), abs(median)
         if self.count >= YOUNG and self.error > 0:
             miss = min(miss, HEAVIEST_MISS * self.usual_error(median))
         if self.count:
             self.lowest += RANGE_RATE * (median - self.lowest)
             self.highest += RANGE_RATE * (median - self.highest)
         self.count += 1
-        self.error += (miss - self.error) * max(ERROR_RATE, 1 / self.count)
-        # Through a long run of exact rows it would become a denormal number, which is slow.
-        self.error = self.error if self.error > 1e-290 else 0.0
+        rate = ERROR_RATE if self.count * ERROR_RATE > 1 else 1 / self.count
+        # Through a long run of zeros these would become denormal numbers, which are slow.
+        self.error += rate * (miss - self.error) if self.error + miss > 1e-290 else 0.0
+        self.size += rate * (size - self.size) if self.size + size > 1e-290 else 0.0
+        self.has_moved = self.has_moved or outcome != 0
+        self.has_been_negative = self.has_been_negative or min(outcome, median) < 0
         reached, self.level = outcome if widens else median, median
         self.lowest = min(self.lowest, median, reached)
         self.highest = max(self.highest, median, reached)

@@ -53,7 +53,7 @@ class Screen(Record):
     median: float = issued(start=math.nan)
     """What the row's values are compared with."""
     spread: float = issued()
-    """In a young series, the experts' median distance from `median`."""
+    """Unless the row is plainly ordinary, the experts' median distance from `median`."""
     jumped: bool = issued()
     """Whether `median` is itself far from the series' past."""
     outvoted: float = issued(start=math.nan)
@@ -64,6 +64,7 @@ class Screen(Record):
     chances: Vector = scratch()
     """If `has_far`, the chance that a proven expert's far forecast is right, and 0 for the rest."""
     sound: Vector = scratch()
+    distances: Vector = scratch()
     room: Vector = scratch()
 
     def inspect(self, advice: Advice, call: Call, row: int) -> None:
@@ -75,12 +76,13 @@ class Screen(Record):
         advice.find_middle()
         plausible, middle = self.plausible, len(advice.values) // 2
         median = self.median = self.nearer_middle(advice.below[middle], advice.above[middle])
-        error = plausible.usual_error(plausible.level)
-        ordinary = plausible.count >= YOUNG and plausible.is_ordinary(
-            min(advice.low[0], advice.low[middle]), advice.high[len(advice.high) - 1], median, error
+        ordinary = (
+            plausible.count >= YOUNG
+            and len(advice.values) == 1
+            and plausible.is_ordinary(advice.low[0], advice.high[0], median, plausible.error)
+            and plausible.is_ordinary(median, median, plausible.level, plausible.error)
         )
-        ordinary = ordinary and plausible.is_ordinary(median, median, plausible.level, error)
-        if advice.attendance and not (ordinary and len(advice.values) == 1):
+        if advice.attendance and not ordinary:
             self.examine(advice, call.expert_marks, row * len(advice.awake))
 
     def nearer_middle(self, below: float, above: float) -> float:
@@ -89,9 +91,15 @@ class Screen(Record):
         return above if level - below > (1 + 1e-6) * (above - level) else below
 
     def error(self) -> float:
-        plausible = self.plausible
-        level = plausible.level if plausible.count >= YOUNG else self.median
-        return max(plausible.usual_error(level), self.spread)
+        """How far from `median` an outcome may be expected to lie."""
+        usual = self.plausible.usual_error(self.median) + self.plausible.allowance(self.median)
+        return max(usual, self.spread) if self.plausible.count < YOUNG else usual
+
+    def has_jumped(self, value: float) -> bool:
+        """Whether a value would be suspect in the series' last row."""
+        plausible, level = self.plausible, self.plausible.level
+        error = plausible.usual_error(level) + plausible.allowance(level)
+        return plausible.judge(value, level, error) > 0
 
     def examine(self, advice: Advice, marks: int, first: int) -> None:
         """The slow way, expert by expert. `first` is the row's first cell in `marks`."""
@@ -130,17 +138,18 @@ class Screen(Record):
         self.median = self.nearer_middle(below, above)
         if not plausible.count:
             self.median = above if abs(above) > abs(below) else below
-        if plausible.count < YOUNG:
-            self.spread = self.deviation()
-        elif plausible.judge(self.median, plausible.level, self.error()) > 0:
+        self.spread = self.deviation()
+        if plausible.count >= YOUNG and self.has_jumped(self.median):
             self.weigh_jump(advice)
 
     def deviation(self) -> float:
-        """The median distance of `sound` from `median`. It overwrites `sound`."""
-        sound = self.sound
-        for k in blocks(sound):
-            sound[k] = abs(sound[k] - self.median)
-        return middle_pair(sound, self.room)[1]
+        """The median distance of `sound` from `median`."""
+        distances = self.distances
+        for k in blocks(distances):
+            distances[k] = abs(self.sound[k] - self.median)
+        below, above = middle_pair(distances, self.room)
+        # Of two experts, one is the median, and only the other says how far apart they may be.
+        return below if below > 0 else above
 
     def weigh_jump(self, advice: Advice) -> None:
         """Most experts are far from the series' past. Side with them, or with one who is not."""
@@ -152,13 +161,14 @@ class Screen(Record):
         larger = abs(median) > OTHER_UNIT * plausible.largest()
         extreme = larger or 0 < OTHER_UNIT * abs(median) < abs(plausible.nearest())
         distrusted = self.majority < 0 or (extreme and self.majority == 0)
-        if distrusted and plausible.judge(steady, level, self.error()) <= 0:
-            self.median, self.outvoted = steady, median
+        if distrusted and not self.has_jumped(steady):
+            self.median, self.outvoted, self.spread = steady, median, 0.0
             return
         self.jumped = True
-        if extreme and plausible.nearest() * median > 0 and self.deviation() < abs(median) / 4:
+        if extreme and plausible.nearest() * median > 0 and self.spread < abs(median) / 4:
             shift = unit_for(abs(median) / math.sqrt(plausible.lowest * plausible.highest))
             self.unit, self.median = self.unit * shift, median / shift
+            self.spread /= shift
             advice.scale(1 / shift)
             advice.find_middle()
 
@@ -201,6 +211,8 @@ class Screen(Record):
         reason = self.judge(value) if value == value else 0
         if not reason or reason == PLACEHOLDER or abs(value) * self.unit > LARGEST:
             return reason
+        if reason == BOLD and abs(value - self.median) <= NEAR * self.spread:
+            return 0
         if not self.echoes(value):
             self.has_far, self.far[expert] = True, value
             side, streak = side_of(value, self.median), self.streak[expert]
