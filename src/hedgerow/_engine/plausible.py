@@ -10,7 +10,7 @@ from hedgerow._jit.steps import step
 NEAR = 8.0
 # A value is too large at this many times the median, this many times the largest value seen, and
 # this many usual errors from the median, all at once. The first two also say what is too small.
-TIMES_MEDIAN, TIMES_RANGE, ERRORS = 5.0, 2.0, 50.0
+TIMES_MEDIAN, TIMES_RANGE, ERRORS = 5.0, 2.0, 30.0
 # At this many times both the median and the usual error, it is too large even within the range.
 TIMES_ANYWAY = 100.0
 # A series keeps clear of zero while its smallest value is above this share of its largest, and
