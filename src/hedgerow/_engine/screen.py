@@ -21,6 +21,8 @@ from hedgerow._jit.vectors import Vector, blocks
 DEFAULT_TOLERANCE = 20.0
 # A median this many times beyond the range is taken to be in another unit.
 OTHER_UNIT = 30.0
+# Experts agree if half of them lie within one part in this many of their median.
+AGREED = 20.0
 # The outer quantiles may lie this many times further out than the middle one.
 TAILS = 30.0
 # A forecast may repeat a suspect outcome for this many outcomes after it.
@@ -174,7 +176,10 @@ class Screen(Record):
 
     def judge(self, value: float) -> int:
         """Why a value of this row stands out, as a mark; 0 if it does not."""
-        plausible, median, error = self.plausible, self.median, self.error()
+        return self.judge_by(value, self.error())
+
+    def judge_by(self, value: float, error: float) -> int:
+        plausible, median = self.plausible, self.median
         if abs(value) * self.unit > LARGEST:
             return TOO_LARGE
         if not plausible.lowest <= value <= plausible.highest and is_placeholder(value * self.unit):
@@ -208,7 +213,11 @@ class Screen(Record):
 
     def judge_forecast(self, value: float, expert: int) -> int:
         """Why a forecast is set aside, or 0. One that its expert's record vouches for is not."""
-        reason = self.judge(value) if value == value else 0
+        error, size = self.error(), abs(self.median)
+        if self.plausible.count < YOUNG and 0 < self.spread < size / AGREED:
+            # Few rows prove little, but the other experts' agreement stands in for them.
+            error = min(error, max(self.plausible.error, 2 * size / AGREED))
+        reason = self.judge_by(value, error) if value == value else 0
         if not reason or reason == PLACEHOLDER or abs(value) * self.unit > LARGEST:
             return reason
         if reason == BOLD and abs(value - self.median) <= NEAR * self.spread:
@@ -272,7 +281,7 @@ class Screen(Record):
         """The far forecast that the outcome best bears out, as its expert; -1 if there is none."""
         far, best = self.far, -1
         for expert in range(len(far)):
-            if bears_out(outcome, far[expert], self.median):
+            if bears_out(outcome, far[expert], self.median) or 1 / 3 < outcome / far[expert] < 3:
                 nearer = best < 0 or abs(outcome - far[expert]) < abs(outcome - far[best])
                 best = expert if nearer else best
         return best
