@@ -8,9 +8,9 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.faults import BAD_LOSS, BAD_OUTCOME
 from hedgerow._engine.loop import Call, Task
 from hedgerow._engine.mixer import TIE, Mixer
-from hedgerow._engine.rows import CAUSES
+from hedgerow._engine.rows import CAP, CAUSES, FLOOR, LIMITED
 from hedgerow._engine.scoring import Scoring
-from hedgerow._engine.source import write_row
+from hedgerow._engine.source import read_row, write_row
 from hedgerow._engine.tally import Tally
 from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
 from hedgerow._jit.steps import step
@@ -33,6 +33,10 @@ class Learner(Record):
 
     def explain(self, call: Call, row: int) -> None:
         """Write the causes of the offset that `forecast` has just made."""
+
+    def usual_error(self) -> float:
+        """The series' mean absolute error, if the learner knows it well; else 0."""
+        return 0.0
 
     def forecast(self, advice: Advice, scoring: Scoring) -> int:
         """Fill in the fields above. At least one expert is awake."""
@@ -118,6 +122,7 @@ class Combining(Task):
     differs: bool = issued()
     losses: Vector = scratch()
     offset: Vector = scratch("components")
+    limits: Vector = scratch("limits")
     context: Vector = scratch("context")
     """Only its length is used, to find a row of `Call.causes`."""
 
@@ -157,8 +162,11 @@ class Combining(Task):
                 self.decide()
                 given[0] = final[0]
         elif not self.scoring.classes:
-            sort_given(final)
-            sort_given(given)
+            if call.limits:
+                self.limit(call, row)
+            if len(final) > 1:
+                sort_given(final)
+                sort_given(given)
         write_row(given, call.results, row)
         write_row(weights, call.weights, row)
         write_row(self.offset, call.offsets, row)
@@ -167,6 +175,20 @@ class Combining(Task):
             if earlier == earlier:
                 given[component] = earlier
                 self.differs = self.differs or earlier != final[component]
+
+    def limit(self, call: Call, row: int) -> None:
+        """Hold `given` between the row's floor and cap; the offset takes up the difference."""
+        read_row(call.limits, row, 0, self.limits)
+        floor, cap, moved = self.limits[FLOOR], self.limits[CAP], 0.0
+        for component in range(len(self.given)):
+            value = self.given[component]
+            if value < floor or value > cap:
+                held = floor if value < floor else cap
+                self.given[component], self.differs = held, True
+                self.offset[component] += held - value
+                moved += held - value
+        if moved and call.causes:
+            self.causes(call, row)[LIMITED] = moved * self.scoring.share(self.given)
 
     def causes(self, call: Call, row: int) -> Vector:
         count = _CAUSE_COUNT + len(self.context)
