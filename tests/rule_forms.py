@@ -19,6 +19,9 @@ VARIANTS = [
     hr.FixedShare(eta=4.0, alpha=0.2),
     hr.MLPoly(loss_range=1.0),
     hr.BOA(loss_range=1.0),
+    hr.FTRL(regulariser="square"),
+    hr.FTRL(eta=2.0, lower=0.02, upper=0.6),
+    hr.FTRL(regulariser="square", lower=0.02, upper=0.6),
 ]
 ALL_FORMS = [rule() for rule in RULES] + VARIANTS
 VOTERS = [rule for rule in ALL_FORMS if getattr(rule, "votes", False)]

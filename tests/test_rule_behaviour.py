@@ -151,6 +151,8 @@ def test_the_origin_of_forecasts_does_not_matter(rule):
 )
 @pytest.mark.parametrize("value", [0, -1.0, np.nan, "much", True])
 def test_a_parameter_out_of_range_is_refused(rule, name, value):
+    if rule is hr.FTRL and name in ("lower", "upper") and value == 0:
+        value = 1.5  # a limit may be 0
     with pytest.raises(hr.HedgerowError, match=f"{rule.__name__}.*{name}"):
         rule(**{name: value})
 
@@ -226,6 +228,7 @@ def test_losses_outside_the_promised_range_are_refused(spec):
 def test_every_rule_states_its_guarantee_and_its_use(rule):
     assert "Guarantee:" in rule.__doc__
     assert "Pick it:" in rule.__doc__
+    assert "Paper:" in rule.__doc__
 
 
 def test_a_copy_of_an_allocator_learns_alone():

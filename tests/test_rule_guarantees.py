@@ -12,7 +12,8 @@ from rule_forms import FORMS, each, label, modes_of
 import hedgerow as hr
 from hedgerow.oracles.switching import best_sequence
 
-CERTIFIED = [rule for rule in FORMS if label(rule) not in ("BOA", "NormalHedge", "HazanKale")]
+UNPROVED = ("BOA", "NormalHedge", "HazanKale", "MLEWA")
+CERTIFIED = [rule for rule in FORMS if label(rule) not in UNPROVED]
 
 
 @each(CERTIFIED)

@@ -15,6 +15,7 @@ OPERA = [
     ("load_france", "mlpoly_absolute", hr.MLPoly(), "absolute"),
     ("load_france", "mlpoly_pinball90", hr.MLPoly(), "pinball:quantile=0.9"),
     ("load_france", "boa_square", hr.BOA(), "square"),
+    ("load_france", "mlewa_square", hr.MLEWA(), "square"),
     ("solar_flares", "mlpoly_square", hr.MLPoly(), "square"),
 ]
 
@@ -47,7 +48,8 @@ def test_final_regrets(shared, sequence):
 @pytest.mark.parametrize(("name", "column", "rule", "loss"), OPERA)
 def test_forecasts_of_opera(shared, name, column, rule, loss):
     table = pl.read_csv(shared / f"data/{name}.csv", infer_schema_length=None)
-    expected = pl.read_csv(shared / f"expected/opera_{name}.csv")[column].to_numpy()
+    file = f"opera_{name}_mlewa.csv" if rule == hr.MLEWA() else f"opera_{name}.csv"
+    expected = pl.read_csv(shared / "expected" / file)[column].to_numpy()
     forecasts, outcomes = table.drop("time", "y").to_numpy(), table["y"].to_numpy()
     assert_allclose(hr.combine(table, "y", rule=rule, loss=loss).forecast, expected, rtol=1e-9)
     twin = twins.combine(rule.name, {}, forecasts, outcomes, loss)

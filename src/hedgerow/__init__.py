@@ -15,7 +15,8 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> Any:
     if name == "__all__" or not name.startswith("_"):
         public = import_module("hedgerow._public")
-        globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})
+        if name in ["__all__", *public.__all__]:
+            globals()[name] = getattr(public, name)
     if name not in globals():
         raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
     return globals()[name]

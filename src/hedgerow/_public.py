@@ -1,5 +1,8 @@
 """The names that `hedgerow` offers."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from hedgerow._api.allocate import allocate
 from hedgerow._api.allocation import Allocation
 from hedgerow._api.allocator import Allocator
@@ -22,8 +25,10 @@ from hedgerow.rules.cbms import CBMS
 from hedgerow.rules.fixed_share import FixedShare
 from hedgerow.rules.flipflop import FlipFlop
 from hedgerow.rules.follow_the_leader import FollowTheLeader
+from hedgerow.rules.ftrl import FTRL
 from hedgerow.rules.hazan_kale import HazanKale
 from hedgerow.rules.hedge import WMC, Hedge
+from hedgerow.rules.mlewa import MLEWA
 from hedgerow.rules.mlpoly import MLPoly
 from hedgerow.rules.mlprod import MLProd
 from hedgerow.rules.normal_hedge import NormalHedge
@@ -35,9 +40,24 @@ from hedgerow.rules.squint import Squint
 from hedgerow.rules.votes import Halving, WeightedMajority
 from hedgerow.stack import Auto, Stack
 
+if TYPE_CHECKING:
+    from hedgerow._api.ensemble import Ensemble, ensemble
+
+# These modules import polars, which a program that only has arrays should not wait for.
+_ON_DEMAND = dict.fromkeys(["Ensemble", "ensemble"], "hedgerow._api.ensemble")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(name)
+    return getattr(import_module(_ON_DEMAND[name]), name)
+
+
 __all__ = [
     "BOA",
     "CBMS",
+    "FTRL",
+    "MLEWA",
     "OGD",
     "WMC",
     "AdaHedge",
@@ -48,6 +68,7 @@ __all__ = [
     "Auto",
     "Combiner",
     "Comparison",
+    "Ensemble",
     "FixedShare",
     "FlipFlop",
     "FollowTheLeader",
@@ -76,6 +97,7 @@ __all__ = [
     "allocate",
     "combine",
     "compare",
+    "ensemble",
     "hindsight",
     "kept",
     "load",

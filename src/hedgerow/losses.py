@@ -87,7 +87,7 @@ class BaseLoss:
 
     def part(self, levels: Sequence[float] = (), classes: bool = False, tie: int = 1) -> Spec:
         """The compiled form, for one value a row, quantiles at `levels`, or classes."""
-        value, gradient = (_compiled(f) if f else 0 for f in self.functions or (None, None))
+        value, gradient = (_address(each) for each in self.functions or (None, None))
         return Spec(
             Scoring,
             kind=self.kind,
@@ -133,8 +133,8 @@ class Loss(BaseLoss):
         convex: bool | None = None,
         name: str | None = None,
     ) -> None:
-        for function in [value] if gradient is None else [value, gradient]:
-            _compiled(function)
+        function_address(value, "A loss")
+        _address(gradient)
         super().__init__(
             name or str(getattr(value, "__name__", "custom")),
             convex=gradient is not None if convex is None else convex,
@@ -142,14 +142,8 @@ class Loss(BaseLoss):
         )
 
 
-def _compiled(function: Any) -> int:
-    try:
-        return function_address(function)
-    except TypeError as error:
-        raise HedgerowError(
-            "A loss and its gradient must be plain functions from a forecast and an outcome to a "
-            f"float, which Numba can compile; {function!r} is not: {error}"
-        ) from None
+def _address(function: Function | None) -> int:
+    return 0 if function is None else function_address(function, "A loss or its gradient")
 
 
 class _Evaluating(Task):

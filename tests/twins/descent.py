@@ -1,8 +1,9 @@
-"""Twins of gradient descent and ridge regression."""
+"""Twins of gradient descent, the regularised leader and ridge regression."""
 
 import numpy as np
+from scipy.optimize import brentq
 
-from twins.base import Twin, log
+from twins.base import Twin, log, logsumexp
 
 
 class OGD(Twin):
@@ -26,6 +27,53 @@ class OGD(Twin):
         return np.full(self.size, 2 * np.sqrt(self.squares))
 
     def forget(self, discount):
+        self.squares *= discount**2
+
+
+class FTRL(Twin):
+    """Finds the multiplier of "the weights sum to 1" with a root finder."""
+
+    def __init__(self, prior, regulariser="entropy", eta=None, lower=0.0, upper=1.0):
+        super().__init__(prior)
+        self.eta, self.lower, self.upper = eta, lower, upper
+        self.entropy = regulariser == "entropy"
+        corners = ((np.eye(self.size) - prior) ** 2).sum(axis=1) / 2
+        self.diameter = self.c if self.entropy else corners.max()
+        self.totals, self.squares, self.gaps, self.last_rate = np.zeros(self.size), 0.0, 0.0, np.inf
+
+    def rate(self):
+        return self.eta or (np.sqrt(self.diameter / self.squares) if self.squares else np.inf)
+
+    def log_weights(self, awake):
+        costs = (self.totals - self.totals.min()) * (self.rate() if self.squares else 0)
+        if self.entropy and (self.lower, self.upper) == (0, 1):
+            return log(self.prior) - costs - logsumexp(log(self.prior) - costs)
+
+        def weights(multiplier):
+            step = multiplier - costs
+            free = self.prior * np.exp(np.minimum(step, 50)) if self.entropy else self.prior + step
+            return np.clip(free, self.lower, self.upper)
+
+        root = brentq(lambda m: weights(m).sum() - 1, -50, costs.max() + 50, xtol=1e-15)
+        return log(np.where(weights(root) > 1e-14, weights(root), 0))
+
+    def update(self, losses):
+        excess = losses - losses.min()
+        square = excess.max() ** 2 / 4 if self.entropy else self.size * excess.var()
+        self.last_rate = self.rate()
+        if square > 0:
+            self.gaps += min(self.weights() @ excess, self.last_rate * square / 2)
+        self.totals, self.squares = self.totals + excess, self.squares + square
+
+    def certificate(self):
+        mix = np.full(self.size, self.lower)
+        for expert in self.totals.argsort():
+            mix[expert] += min(self.upper - self.lower, 1 - mix.sum())
+        behind = mix @ (self.totals - self.totals.min())
+        return np.full(self.size, self.gaps + self.diameter / self.last_rate + behind)
+
+    def forget(self, discount):
+        self.totals, self.gaps = discount * self.totals, discount * self.gaps
         self.squares *= discount**2
 
 

@@ -53,6 +53,13 @@ class MLPoly(RegretDriven):
         self.largest *= discount**2
 
 
+class MLEWA(RegretDriven):
+    def log_weights(self, awake):
+        tried = self.squares > 0
+        rates = np.sqrt(np.log(self.size) / np.where(tried, self.squares, np.inf))
+        return log(self.prior) + rates * self.regret
+
+
 class SecondOrder(RegretDriven):
     """The certificate that MLProd and the paper's BOA share."""
 

@@ -26,6 +26,7 @@ from hedgerow._jit.records import binder
 from hedgerow._jit.steps import is_builtin
 from hedgerow._jit.target import PLAIN
 from hedgerow._jit.vectors import tuple_reader
+from hedgerow.errors import HedgerowError
 
 Kernel = Callable[..., Any]
 # An entry point is only valid while the result that it came from is alive.
@@ -123,20 +124,23 @@ def kernel(signature: str) -> Callable[[Kernel], Kernel]:
     return decorate
 
 
-def function_address(function: Any) -> int:
-    """Compile a user's function of two floats, for `lanes.apply`, or raise `TypeError`."""
-    function = getattr(function, "py_func", function)
-    if not isinstance(function, FunctionType):
-        raise TypeError("it is not written in Python")
-    if PLAIN:
-        plain.FUNCTIONS[id(function)] = plain.with_float_arithmetic(function)
-        return id(function)
-    return int(_c_function(function).address)
+def function_address(function: Any, role: str) -> int:
+    """Compile a user's function of two floats, for `lanes.apply`. Errors call it by its `role`."""
+    function, cause = getattr(function, "py_func", function), "it is not written in Python"
+    if isinstance(function, FunctionType):
+        if PLAIN:
+            plain.FUNCTIONS[id(function)] = plain.with_float_arithmetic(function)
+            return id(function)
+        try:
+            return int(_c_function(function).address)
+        except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
+            cause = cause_of(error)
+    raise HedgerowError(
+        f"{role} must be a plain function from two floats to a float, which Numba can compile; "
+        f"{getattr(function, '__name__', function)!r} is not: {cause}."
+    )
 
 
 @cache
 def _c_function(function: Any) -> Any:
-    try:
-        return numba.cfunc("f8(f8, f8)", error_model="numpy")(function)
-    except (NumbaError, UnsupportedBytecodeError) as error:
-        raise TypeError(cause_of(error)) from None
+    return numba.cfunc("f8(f8, f8)", error_model="numpy")(function)

@@ -8,8 +8,10 @@ from hedgerow.rules.cbms import CBMS
 from hedgerow.rules.fixed_share import FixedShare
 from hedgerow.rules.flipflop import FlipFlop
 from hedgerow.rules.follow_the_leader import FollowTheLeader
+from hedgerow.rules.ftrl import FTRL
 from hedgerow.rules.hazan_kale import HazanKale
 from hedgerow.rules.hedge import WMC, Hedge
+from hedgerow.rules.mlewa import MLEWA
 from hedgerow.rules.mlpoly import MLPoly
 from hedgerow.rules.mlprod import MLProd
 from hedgerow.rules.normal_hedge import NormalHedge
@@ -22,6 +24,6 @@ from hedgerow.rules.votes import Halving, WeightedMajority
 
 RULES: tuple[type[Method], ...] = (
     Halving, WeightedMajority, WMC, FollowTheLeader, Hedge, SmallLoss, CBMS, HazanKale, AdaHedge,
-    FlipFlop, RateGrid, FixedShare, MLPoly, BOA, MLProd, Squint, AdaNormalHedge, NormalHedge, OGD,
-    Ridge,
+    FlipFlop, RateGrid, FixedShare, MLPoly, BOA, MLProd, MLEWA, Squint, AdaNormalHedge,
+    NormalHedge, OGD, FTRL, Ridge,
 )  # fmt: skip

@@ -47,6 +47,18 @@ class AdaNormalHedge(RangedRule):
     Guarantee: regret to each expert at most sqrt(3 C ln(N / prior)), where N grows as ln T.
 
     Pick it: for very many experts, or sleepers, with losses in a known range.
+
+    Paper: Luo and Schapire (2015), "Achieving all with no parameters: AdaNormalHedge".
+
+    Args:
+        loss_range: a promise that no round's losses differ by more. By default it is 1 for bare
+            losses, and in `combine` the largest spread so far.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.AdaNormalHedge())
+        >>> run.weights[-1].round(2)
+        array([0.76, 0.24, 0.  ])
     """
 
     State = AdaNormalHedgeState

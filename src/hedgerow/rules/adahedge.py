@@ -37,6 +37,15 @@ class AdaHedge(Rule):
     its losses and S their largest spread.
 
     Pick it: for bare losses that arrive late, or when the worst case matters most.
+
+    Paper: de Rooij, van Erven, Grünwald and Koolen (2014), "Follow the leader if you can, hedge if
+    you must".
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.AdaHedge())
+        >>> run.weights[-1].round(2)
+        array([0.85, 0.15, 0.  ])
     """
 
     State = AdaHedgeState

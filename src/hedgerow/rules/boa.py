@@ -68,6 +68,18 @@ class BOA(RangedRule):
     the order of sqrt(V ln K), where V is the summed squared regret to it.
 
     Pick it: for forecasts, when you want smooth weights that never reach 0, or to match opera.
+
+    Paper: Wintenberger (2017), "Optimal learning with Bernstein online aggregation".
+
+    Args:
+        loss_range: a promise that no round's losses differ by more. Giving it selects the paper's
+            form.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.BOA())
+        >>> run.weights[-1].round(2)
+        array([0.32, 0.67, 0.01])
     """
 
     @property

@@ -43,6 +43,19 @@ class CBMS(RangedRule):
     `loss_range` E, 4 sqrt(U ln K) + E (2 ln K + 1/2).
 
     Pick it: as the classic second-order baseline. AdaHedge has smaller constants.
+
+    Paper: Cesa-Bianchi, Mansour and Stoltz (2007), "Improved second-order bounds for prediction
+    with expert advice".
+
+    Args:
+        loss_range: a promise that no round's losses differ by more. Giving it selects the paper's
+            form.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.CBMS())
+        >>> run.weights[-1].round(2)
+        array([0.64, 0.35, 0.01])
     """
 
     State = CBMSState

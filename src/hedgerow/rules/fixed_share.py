@@ -49,6 +49,19 @@ class FixedShare(Rule):
     squared spreads.
 
     Pick it: when the best expert changes now and then, and you know the losses' scale.
+
+    Paper: Herbster and Warmuth (1998), "Tracking the best expert".
+
+    Args:
+        eta: the learning rate, in the inverse units of the loss.
+        alpha: the share of the weight that goes back to the prior after each round.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> rule = hr.FixedShare(eta=2, alpha=0.1)
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, rule)
+        >>> run.weights[-1].round(2)
+        array([0.66, 0.29, 0.05])
     """
 
     eta: float = 1.0

@@ -40,6 +40,19 @@ class FlipFlop(Rule):
     3.73 S, and at most 5.64 (sqrt(U ln K) + S (2/3 ln K + 1)) + S, with U and S as for AdaHedge.
 
     Pick it: for bare losses, when you do not know whether the data is easy or hostile.
+
+    Paper: de Rooij, van Erven, Grünwald and Koolen (2014), "Follow the leader if you can, hedge if
+    you must".
+
+    Args:
+        phi: above 1; the larger, the longer it follows the leader before it hedges.
+        alpha: the larger, the longer it hedges before it follows the leader again.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.FlipFlop())
+        >>> run.weights[-1].round(2)
+        array([1., 0., 0.])
     """
 
     phi: float = 2.37

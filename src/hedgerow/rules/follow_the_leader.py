@@ -38,6 +38,15 @@ class FollowTheLeader(Rule):
     linear in T.
 
     Pick it: when one expert is plainly and steadily best. FlipFlop is nearly as good, and safe.
+
+    Paper: de Rooij, van Erven, Grünwald and Koolen (2014), "Follow the leader if you can, hedge if
+    you must".
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.FollowTheLeader())
+        >>> run.weights[-1].round(2)
+        array([1., 0., 0.])
     """
 
     State = LeaderState

@@ -44,6 +44,21 @@ class HazanKale(UnitLossRule):
 
     Pick it: to reproduce experiments. `eta="hindsight"` tunes on the whole table of losses, which
     only `allocate` allows.
+
+    Paper: Hazan and Kale (2010), "Extracting certainty from uncertainty: regret bounded by
+    variation in costs".
+
+    Args:
+        eta: the learning rate; or `"hindsight"`, which tunes it on the whole table, for
+            experiments.
+        loss_range: a promise that no round's losses differ by more. By default it is 1 for bare
+            losses, and in `combine` the largest spread so far.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.HazanKale())
+        >>> run.weights[-1].round(2)
+        array([0.38, 0.36, 0.25])
     """
 
     eta: float | Literal["hindsight"] = 0.1

@@ -38,6 +38,21 @@ class Hedge(RangedRule):
     sqrt(T ln K / 2); with `eta`, ln K / eta + eta / 8 times the sum of squared spreads.
 
     Pick it: to teach or to reproduce a paper. AdaHedge needs no tuning.
+
+    Paper: Freund and Schapire (1997), "A decision-theoretic generalization of on-line learning and
+    an application to boosting".
+
+    Args:
+        eta: the learning rate, in the inverse units of the loss.
+        horizon: the number of rounds to tune the rate for, in place of `eta`.
+        loss_range: a promise that no round's losses differ by more. By default it is 1 for bare
+            losses, and in `combine` the largest spread so far.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.Hedge(eta=0.5))
+        >>> run.weights[-1].round(2)
+        array([0.53, 0.39, 0.08])
     """
 
     eta: float | None = None
@@ -70,6 +85,17 @@ class WMC(Rule):
     expert's.
 
     Pick it: for the classic algorithm on probabilities or other values in [0, 1].
+
+    Paper: Littlestone and Warmuth (1994), "The weighted majority algorithm".
+
+    Args:
+        eta: the learning rate, in the inverse units of the loss.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.WMC())
+        >>> run.weights[-1].round(2)
+        array([0.64, 0.35, 0.01])
     """
 
     eta: float = 1.0

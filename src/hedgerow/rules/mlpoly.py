@@ -53,6 +53,18 @@ class MLPoly(RangedRule):
     By default the range adapts, and each run has a certificate of that form.
 
     Pick it: as a fast single rule for forecasts, or to match opera's default.
+
+    Paper: Gaillard, Stoltz and van Erven (2014), "A second-order bound with excess losses".
+
+    Args:
+        loss_range: a promise that no round's losses differ by more. Giving it selects the paper's
+            form.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.MLPoly())
+        >>> run.weights[-1].round(2)
+        array([1., 0., 0.])
     """
 
     State = MLPolyState

@@ -34,6 +34,18 @@ class MLProd(RangedRule):
     regret to it.
 
     Pick it: for many experts with losses in a known range.
+
+    Paper: Gaillard, Stoltz and van Erven (2014), "A second-order bound with excess losses".
+
+    Args:
+        loss_range: a promise that no round's losses differ by more. By default it is 1 for bare
+            losses, and in `combine` the largest spread so far.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.MLProd())
+        >>> run.weights[-1].round(2)
+        array([0.53, 0.4 , 0.06])
     """
 
     State = MLProdState

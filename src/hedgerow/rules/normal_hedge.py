@@ -56,6 +56,14 @@ class NormalHedge(Rule):
     Guarantee: none is claimed.
 
     Pick it: for very many experts with losses of unknown scale, when no bound is needed.
+
+    Paper: Chaudhuri, Freund and Hsu (2009), "A parameter-free hedging algorithm".
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.NormalHedge())
+        >>> run.weights[-1].round(2)
+        array([1., 0., 0.])
     """
 
     State = NormalHedgeState

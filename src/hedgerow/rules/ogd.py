@@ -10,9 +10,22 @@ from hedgerow._engine.memory import Snapshot
 from hedgerow._engine.mixer import Round, RuleState
 from hedgerow._jit.lanes import maximum, sum_of, where
 from hedgerow._jit.records import kept
+from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import Vector, blocks
 from hedgerow._util.arrays import Floats
 from hedgerow.rules.base import Rule, Setup
+
+
+@step
+def mean_and_squares(losses: Vector, prior: Vector) -> tuple[float, float]:
+    """The losses' plain mean, and their summed squared distances from it."""
+    sums, squares = 0.0, 0.0
+    for k in blocks(losses):
+        sums += where(prior[k] > 0, losses[k], 0)
+    mean = sum_of(sums) / len(losses)
+    for k in blocks(losses):
+        squares += where(prior[k] > 0, (losses[k] - mean) * (losses[k] - mean), 0)
+    return mean, sum_of(squares)
 
 
 class OGDState(RuleState):
@@ -24,13 +37,9 @@ class OGDState(RuleState):
             out[k] = self.weights[k]
 
     def update(self, round: Round) -> None:
-        weights, prior, losses, sums, squares = self.weights, self.prior, round.losses, 0.0, 0.0
-        for k in blocks(weights):
-            sums += where(prior[k] > 0, losses[k], 0)
-        mean = sum_of(sums) / len(weights)
-        for k in blocks(weights):
-            squares += where(prior[k] > 0, (losses[k] - mean) * (losses[k] - mean), 0)
-        self.squares += sum_of(squares)
+        weights, losses = self.weights, round.losses
+        mean, squares = mean_and_squares(losses, self.prior)
+        self.squares += squares
         if self.squares > 0:
             pace = 1 / math.sqrt(self.squares)
             for k in blocks(weights):
@@ -62,6 +71,15 @@ class OGD(Rule):
     losses.
 
     Pick it: for a few experts whose best mix is spread out.
+
+    Paper: Zinkevich (2003), "Online convex programming and generalized infinitesimal gradient
+    ascent".
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.OGD())
+        >>> run.weights[-1].round(2)
+        array([0.86, 0.14, 0.  ])
     """
 
     State = OGDState

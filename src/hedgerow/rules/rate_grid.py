@@ -70,6 +70,21 @@ class RateGrid(RangedRule):
 
     Pick it: when some fixed rate would do well and you do not know which. It costs one Hedge for
     each rate.
+
+    Paper: Koolen, van Erven and Grünwald (2014), "Learning the learning rate for prediction with
+    expert advice", has the same aim; this rule is simpler.
+
+    Args:
+        rates: the learning rates to try, each divided by the loss range.
+        top: the rule that mixes them, `"flipflop"` or `"adahedge"`.
+        loss_range: a promise that no round's losses differ by more. By default it is 1 for bare
+            losses, and in `combine` the largest spread so far.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.RateGrid())
+        >>> run.weights[-1].round(2)
+        array([1., 0., 0.])
     """
 
     rates: tuple[float, ...] = DEFAULT_RATES

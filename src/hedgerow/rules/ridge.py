@@ -125,6 +125,19 @@ class Ridge(Method):
 
     Pick it: when the experts share a bias or a scale error, and none sleeps. A round costs K^2, or
     K^3 with a discount.
+
+    Paper: Azoury and Warmuth (2001), "Relative loss bounds for on-line density estimation with the
+    exponential family of distributions".
+
+    Args:
+        lam: how strongly the weights are pulled to the prior, in the units of the squared outcome.
+            By default it is set from the first errors.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> forecasts, outcomes = [[2, 1], [4, 5], [6, 5], [8, 9]], [1, 2, 3, 4]
+        >>> hr.combine(forecasts, outcomes, rule=hr.Ridge(lam=0.01)).forecast.round(1)
+        array([1.5, 3.2, 3. , 4. ])
     """
 
     lam: float | None = None

@@ -51,6 +51,20 @@ class SmallLoss(UnitLossRule):
     sqrt(2 b ln K) + ln K.
 
     Pick it: when you know that some expert is nearly perfect.
+
+    Paper: Freund and Schapire (1997), "A decision-theoretic generalization of on-line learning and
+    an application to boosting".
+
+    Args:
+        budget: a promise that the best expert's total loss stays below it.
+        loss_range: a promise that no round's losses differ by more. By default it is 1 for bare
+            losses, and in `combine` the largest spread so far.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.SmallLoss(budget=10))
+        >>> run.weights[-1].round(2)
+        array([0.5 , 0.39, 0.11])
     """
 
     budget: float | None = None

@@ -52,6 +52,19 @@ class Squint(RangedRule):
 
     Pick it: when many experts are good, or you have a prior. It costs twenty exponentials an
     expert.
+
+    Paper: Koolen and van Erven (2015), "Second-order quantile methods for experts and combinatorial
+    games".
+
+    Args:
+        loss_range: a promise that no round's losses differ by more. By default it is 1 for bare
+            losses, and in `combine` the largest spread so far.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.2, 0.4, 0.9], [0.5, 0.4, 0.6]] * 5, hr.Squint())
+        >>> run.weights[-1].round(2)
+        array([0.47, 0.39, 0.14])
     """
 
     State = SquintState

@@ -73,6 +73,14 @@ class Halving(VoteRule):
     restart.
 
     Pick it: for votes, when one expert is known to be always right.
+
+    Paper: Littlestone (1988), "Learning quickly when irrelevant attributes abound".
+
+    Example:
+        >>> import hedgerow as hr
+        >>> votes, outcomes = [[1, 0, 0], [1, 1, 0], [0, 1, 1], [1, 0, 0]], [1, 1, 0, 1]
+        >>> hr.combine(votes, outcomes, rule=hr.Halving()).weights[-1].round(2)
+        array([1., 0., 0.])
     """
 
     State = HalvingState
@@ -101,6 +109,17 @@ class WeightedMajority(VoteRule):
     expert's.
 
     Pick it: for votes, when the answer must not be random.
+
+    Paper: Littlestone and Warmuth (1994), "The weighted majority algorithm".
+
+    Args:
+        eta: each mistake multiplies an expert's weight by exp(-eta).
+
+    Example:
+        >>> import hedgerow as hr
+        >>> votes, outcomes = [[1, 0, 0], [1, 1, 0], [0, 1, 1], [1, 0, 0]], [1, 1, 0, 1]
+        >>> hr.combine(votes, outcomes, rule=hr.WeightedMajority()).weights[-1].round(2)
+        array([0.67, 0.17, 0.17])
     """
 
     eta: float = math.log(2)
