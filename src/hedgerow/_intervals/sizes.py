@@ -191,7 +191,7 @@ class Sizes(Record):
         return weight
 
 
-def sizes(pooled: bool, more_clues: int = 0) -> Spec:
+def sizes_spec(pooled: bool, more_clues: int = 0) -> Spec:
     """A size model, which the series of a pool share if it is `pooled`."""
     prior = PRIOR + (0.0,) * more_clues
     return Spec(

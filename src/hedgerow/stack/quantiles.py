@@ -1,14 +1,106 @@
-"""What `Auto` adds for quantile forecasts."""
+"""The layer that blends a stack's quantiles with reshapings of them, and `Auto`'s own."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
+from hedgerow._engine.advice import Advice
+from hedgerow._engine.scoring import Scoring
 from hedgerow._jit.layout import Spec
-from hedgerow.rules.base import Rule, Setup
-from hedgerow.stack.reshaping import LastLayer, Reshaping
+from hedgerow._jit.records import Record, kept, part
+from hedgerow._jit.vectors import Vector, blocks
+from hedgerow.rules.adahedge import AdaHedge
+from hedgerow.rules.base import Rule
+from hedgerow.stack.calibration import ErrorQuantile, Recalibration
+from hedgerow.stack.learner import Blend
+from hedgerow.stack.level_weights import LevelWeights
+from hedgerow.stack.linear_pool import LinearPool
+from hedgerow.stack.panel import Panel, widest_among
+from hedgerow.stack.parts import Proposer, chain
+from hedgerow.stack.reshaping import Candidates, LastLayer, Reshaping
+from hedgerow.stack.rounds import rounds
 
-RESHAPINGS: tuple[Reshaping, ...] = ()
+RESHAPINGS: tuple[Reshaping, ...] = (
+    LevelWeights(prior=4.0),
+    LinearPool(prior=4.0),
+    Recalibration(prior=4.0),
+    ErrorQuantile(around="forecast", prior=3.0),
+    ErrorQuantile(around="mean", prior=3.0),
+)
+# The layer's AdaHedge starts from a mixability gap of this many usual rounds' losses.
+START_GAP = 3.0
 
 
-def last_layer(reshapings: Sequence[Reshaping], top: Rule, setup: Setup) -> Spec:
-    """The layer in which `top` blends a stack's forecast with these reshapings of it."""
-    return Spec(LastLayer)
+class RoundSize(Record):
+    rows: float = kept()
+
+
+class QuantileLayer(LastLayer):
+    candidates: Candidates = part()
+    reshapings: Proposer = part()
+    blend: Blend = part()
+    round: RoundSize = part()
+
+    def apply(self, advice: Advice, panel: Panel, mixed: Vector, offset: Vector) -> None:
+        candidates, shares = self.candidates, self.blend.shares
+        options = candidates.options
+        self.open_round()
+        for k in blocks(shares):
+            candidates.shares[k] = shares[k]
+        for k in blocks(panel.say):
+            candidates.say[k] = panel.say[k]
+        for level in range(len(mixed)):
+            candidates.below[level] = mixed[level]
+            candidates.negative = candidates.negative or advice.low[level] < 0
+            for k in blocks(shares):
+                options.values[level][k] = mixed[level]
+        self.reshapings.propose(advice, candidates)
+        for level in range(len(mixed)):
+            move = 0.0
+            for option in range(1, len(shares)):
+                move += shares[option] * (options.values[level][option] - mixed[level])
+            mixed[level] += move
+            offset[level] += move
+
+    def open_round(self) -> None:
+        # A hub's round has hundreds of rows that err together, and AdaHedge would leap to the
+        # leader of a few weeks. A larger gap lowers its rate, and still bounds the regret.
+        rule = self.blend.rounds.rule
+        rule.gap_sum = max(rule.gap_sum, START_GAP * max(self.round.rows, 1.0))
+        self.round.rows = 0.0
+        self.blend.refresh()
+
+    def before(self, mixed: Vector) -> Vector:
+        return self.candidates.below
+
+    def absorb(self, advice: Advice, scoring: Scoring, panel: Panel, mixed: Vector) -> float:
+        candidates, excess, outcome = self.candidates, self.blend.excess, panel.outcome
+        candidates.outcome, candidates.negative = outcome, candidates.negative or outcome < 0
+        self.reshapings.absorb(advice, scoring, candidates)
+        scoring.expert_losses(candidates.options, mixed, outcome, excess)
+        paid = scoring.loss_of(mixed, outcome)
+        return widest_among(excess, self.blend.rounds.everyone, paid)
+
+    def charge(self, weight: float) -> None:
+        self.blend.charge(weight)
+        self.round.rows += weight > 0
+
+
+def last_layer(reshapings: Sequence[Reshaping], top: Rule | None = None, setup: Any = None) -> Spec:
+    """The layer in which AdaHedge blends a stack's forecast with these reshapings of it."""
+    if not reshapings:
+        return Spec(LastLayer)
+    assert setup.loss is not None
+    priors = [1.0, *(each.prior for each in reshapings)]
+    over_options = {"experts": len(priors)}
+    options = Spec(Advice, axes=over_options, floor=-math.inf, ceiling=math.inf, classes=False)
+    return Spec(
+        QuantileLayer,
+        axes={"options": len(priors)},
+        candidates=Spec(Candidates, options=options, levels=setup.levels or [setup.loss.quantile]),
+        reshapings=chain(reshapings, setup, first=1),
+        blend=Spec(
+            Blend, axes=over_options, scope="pool", rounds=rounds(AdaHedge(), setup, priors, 1.0)
+        ),
+        round=Spec(RoundSize, scope="pool"),
+    )
