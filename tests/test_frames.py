@@ -145,8 +145,10 @@ def test_an_interval_s_ends_are_no_experts_in_any_case_or_when_listed():
     listed = hr.combine(table, experts=table.drop("y").columns)
     assert shouted.experts == ["M0", "M1"]
     for result in (shouted, listed):
-        assert list(result.columns) == ["hedgerow", "hedgerow-lo-80", "hedgerow-hi-80"]
-        assert_array_equal(list(result.columns.values()), list(expected.columns.values()))
+        assert list(result._scored.columns) == ["hedgerow", "hedgerow-lo-80", "hedgerow-hi-80"]
+        assert_array_equal(
+            list(result._scored.columns.values()), list(expected._scored.columns.values())
+        )
 
 
 @pytest.mark.parametrize("experts", [None, ["m0-lo-80", "m1"]])
@@ -164,8 +166,8 @@ def test_a_resumed_job_knows_its_experts_in_another_case(experts):
     later = table[10:].rename(str.upper)
     result = hr.combine(later, resume=hr.combine(table[:10]), experts=experts)
     assert result.experts == ["m0", "m1"]
-    for name, values in hr.combine(table).columns.items():
-        assert_array_equal(result.columns[name], values[10:])
+    for name, values in hr.combine(table)._scored.columns.items():
+        assert_array_equal(result._scored.columns[name], values[10:])
 
 
 def test_pandas_intervals_and_periods_serve_as_keys_or_are_left_out():

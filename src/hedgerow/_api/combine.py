@@ -11,10 +11,9 @@ from hedgerow._engine.workers import using_threads
 from hedgerow._job.advance import advance
 from hedgerow._job.arrays import add_inputs, batch_from_arrays
 from hedgerow._job.catalogue import RuleLike
-from hedgerow._job.inputs import is_path, is_table
+from hedgerow._job.inputs import are_tables, is_path, is_table
 from hedgerow._job.job import Job
 from hedgerow._job.row_inputs import context_of_arrays
-from hedgerow._job.run import Run
 from hedgerow._job.settings import read_settings
 from hedgerow._job.storage import load_job
 from hedgerow._util.atomic import PathLike
@@ -109,7 +108,7 @@ def combine(
     """
     named = isinstance(y, (str, int))
     engine = _engine_of(type(forecasts))
-    has_columns = engine or is_table(forecasts) or is_path(forecasts)
+    has_columns = engine or are_tables(forecasts)
     beside = {} if has_columns or context is None else context_of_arrays(context)
     given = read_settings(
         {
@@ -126,17 +125,21 @@ def combine(
     options: dict[str, Any] = {"keep_weights": keep_weights, "reissue": reissue}
     threads = None if threads is None else whole("threads", threads, least=1)
     excluded = (exclude,) if isinstance(exclude, str) else tuple(map(str, exclude or ()))
+    timed = block is not None or delay is not None
     if not has_columns:
         if truth is not None or retract is not None:
             name = "retract" if truth is None else "truth"
             raise HedgerowError(f"{name} is matched by columns, so the forecasts must be a table.")
-        job, batch = batch_from_arrays(forecasts, y, saved, given, experts, prior, excluded)
-        if is_table(awake):
-            from hedgerow.tables.awake import in_order_of
+        with using_threads(threads), collecting() as alerts:
+            job, batch = batch_from_arrays(forecasts, y, saved, given, experts, prior, excluded)
+            if is_table(awake):
+                from hedgerow.tables.awake import in_order_of
 
-            awake = in_order_of(job.experts, awake, None)
-        add_inputs(job, batch, awake, beside, floor, cap)
-        return result_of(advance(job, batch, **options))
+                awake = in_order_of(job.experts, awake, None)
+            add_inputs(job, batch, awake, beside, floor, cap)
+            run = advance(job, batch, **options)
+        run.alerts[:0] = alerts
+        return Result(run, timed=timed)
 
     from hedgerow.tables.combining import Request, combine_table
 
@@ -152,7 +155,7 @@ def combine(
     with using_threads(threads), collecting() as alerts:
         run, frame, render = combine_table(forecasts, request, options)
     run.alerts[:0] = alerts
-    return result_of(run, frame=frame, render=render)
+    return Result(run, frame, render, timed=timed)
 
 
 def _is_by_row(limit: Any) -> bool:
@@ -170,20 +173,7 @@ def _saved_job(resume: PathLike | Result | Combiner, loss: str | BaseLoss | None
     if isinstance(resume, Combiner):
         return resume.job  # already a copy
     if isinstance(resume, Result):
-        return resume.job.copy()
+        return resume._scored.job.copy()
     if not is_path(resume):
         raise HedgerowError(f"resume takes a path, a Result or a Combiner, not {resume!r}.")
     return load_job(resume, loss)
-
-
-def result_of(run: Run, **table: Any) -> Result:
-    count = run.batch.source.rows
-    return Result(
-        experts=list(run.job.experts),
-        weights=run.outputs.get("weights"),
-        regret=run.regret[:count],
-        trace=None if run.trace is None else run.trace[:count],
-        standing=run.job.standing(run.final),
-        run=run,
-        **table,
-    )

@@ -1,9 +1,10 @@
 """Forecasts and outcomes that come as arrays."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from itertools import compress
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._engine.source import Source
@@ -15,7 +16,6 @@ from hedgerow._job.inputs import (
     as_numbers,
     check_excluded,
     check_size,
-    expert_names,
 )
 from hedgerow._job.job import Job
 from hedgerow._job.labels import code_votes
@@ -23,6 +23,7 @@ from hedgerow._job.opening import code_outcomes, open_job
 from hedgerow._job.row_inputs import context_column, context_source, limits_source
 from hedgerow._util.arrays import Floats
 from hedgerow._util.names import matches
+from hedgerow.alerts import alert
 from hedgerow.errors import HedgerowError, StateError
 
 _COLUMN_SETTINGS = {"target", "time", "series", "pool", "issued", "known"}
@@ -52,10 +53,9 @@ def batch_from_arrays(
         raise HedgerowError("An array of forecasts needs an array of outcomes: combine(x, y).")
     if saved is None:
         given = _shaped(given, values.shape[2:])
-    if saved is None and experts is None and prior is None and not exclude:
-        job = _blank_job(values.shape[1], *given.items()).copy()
-    else:
-        job = open_job(saved, given)
+    if "timezone" in given:
+        raise HedgerowError("timezone needs a time column of dates; these forecasts are an array.")
+    job = open_job(saved, given)
     if len(job.series) > 1:
         raise StateError("The state has several series, so it needs a table that names them.")
     if exclude:
@@ -79,11 +79,12 @@ def batch_from_arrays(
     if job.settings.loss.on_votes:
         values = code_votes(values, job.labels, lambda at: f"Row {at[0] + 1}, column {at[1] + 1}")
     values = as_numbers(values, "the forecasts")
-    if names is not job.experts or prior is not None or job.labels or "context" in given:
-        job.admit(names, prior)
+    job.admit(names, prior)
     source = stacked_source(
         job, values[:, None] if values.ndim == 2 else values.swapaxes(1, 2), names
     )
+    if len(job.settings.quantiles) > 1:
+        alert_missing_levels(source, job)
     named = {"series_names": job.series, "pool_names": job.pools} if job.series else {}
     return job, Batch(source=source, outcomes=coded, **named)  # type: ignore[arg-type]
 
@@ -103,15 +104,19 @@ def add_inputs(
         batch.inputs["limits"] = limits
 
 
-@lru_cache(16)
-def _blank_job(experts: int, *given: tuple[str, Any]) -> Job:
-    """A job to copy, which is quicker than making one: that shows on a hundred rows."""
-    job = open_job(None, dict(given))
-    job.admit(expert_names(experts))
-    job.enrol([""], [""])
-    for memory in job.memories.values():
-        memory.grow(tickets=1)
-    return job
+def alert_missing_levels(source: Source, job: Job) -> None:
+    """Say so if an expert gives some of a row's quantiles and not others."""
+    step = max(1, 2**20 // (source.experts * len(job.settings.quantiles)))
+    partly = np.zeros(source.experts, bool)
+    for start in range(0, source.rows, step):
+        empty = np.isnan(source.take(slice(start, start + step)))
+        partly |= (empty.any(axis=1) & ~empty.all(axis=1)).any(axis=0)
+    for expert in compress(job.experts, partly):
+        message = (
+            f"{expert!r} gives only some of the quantile levels. The others share its weight at "
+            "the rest, which bends the combined distribution. Fill them in, or leave it out."
+        )
+        alert("missing_levels", message, expert=expert)
 
 
 def _shaped(given: Mapping[str, Any], components: tuple[int, ...]) -> Mapping[str, Any]:

@@ -4,7 +4,6 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,10 +23,18 @@ OWN = re.compile(rf"{OUTPUT}($|[-:])", re.IGNORECASE)
 
 def is_table(data: Any) -> bool:
     """Whether `data` is a dataframe, told without importing any library of them."""
+    kind = type(data)
+    # A single column exports an Arrow stream too, but has a type of its own.
+    stream = hasattr(kind, "__arrow_c_stream__") and {"dtype", "type"}.isdisjoint(dir(kind))
     # The class is asked first, since a lazy frame warns when its columns are read.
-    return not isinstance(data, np.ndarray) and (
-        hasattr(type(data), "columns") or hasattr(data, "columns")
-    )
+    return stream or hasattr(kind, "columns") or hasattr(data, "columns")
+
+
+def are_tables(data: Any) -> bool:
+    """Whether `data` is a table, a file, a list of them, or a mapping from models to them."""
+    if isinstance(data, Mapping | list | tuple):
+        data = next(iter(data.values() if isinstance(data, Mapping) else data), None)
+    return is_table(data) or is_path(data)
 
 
 def is_path(data: Any) -> bool:
@@ -119,18 +126,13 @@ def expert_names(experts: int | str | Sequence[Any]) -> tuple[str, ...]:
     """Names from a count, whose experts are "0", "1" and so on, or from any labels."""
     if isinstance(experts, int | np.integer):
         check_size(1, max(int(experts), 0))
-        return _numbered(int(experts))
+        return tuple(map(str, range(experts)))
     names = (experts,) if isinstance(experts, str) else tuple(map(str, experts))
     check_size(1, len(names))
     if len(set(names)) < len(names):
         twice = next(name for index, name in enumerate(names) if name in names[:index])
         raise HedgerowError(f"The expert {twice!r} is named twice.")
     return names
-
-
-@lru_cache(16)
-def _numbered(count: int) -> tuple[str, ...]:
-    return tuple(map(str, range(count)))
 
 
 def array_experts(experts: Sequence[Any] | None, count: int) -> tuple[str, ...]:

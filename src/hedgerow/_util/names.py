@@ -1,6 +1,7 @@
 """The names of the columns that hedgerow adds, and patterns for names."""
 
 import re
+from ast import literal_eval
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -18,19 +19,33 @@ def quantile_name(quantile: float, spelling: str | None, model: str = OUTPUT) ->
     """The column of a model's quantile: as Nixtla names an interval's end, or in a `spelling`.
 
     In a spelling, `{}` stands for the model. The level stands at `{0.00}` as a fraction or at
-    `{00%}` as a percentage, with at least as many digits as there are zeros.
+    `{00%}` as a percentage, with at least as many digits as there are zeros. An interval's end has
+    its side at `{lower|upper}`, and its coverage at `{width}`.
     """
-    if spelling is None:
+    if spelling is None or (quantile == 0.5 and "{width}" in spelling):
         return model + band_name(quantile).removeprefix(OUTPUT)
 
     def fill(field: re.Match[str]) -> str:
         if not (form := field[1]):
             return model
+        if "|" in form:
+            return form.split("|")[quantile > 0.5]
+        if form == "width":
+            return f"{abs(200 * quantile - 100):.10g}"
         if form.endswith("%"):
             return f"{100 * quantile:.10g}".zfill(len(form) - 1)
         return f"{quantile:.10g}".ljust(len(form), "0")
 
-    return re.sub(r"\{(|0\.0+|0+%)\}", fill, spelling)
+    return re.sub(r"\{(|0\.0+|0+%|width|\w+\|\w+)\}", fill, spelling)
+
+
+def label_of(name: str) -> str | tuple[object, ...]:
+    """The label of a pandas column with several levels, from its text; any other name as it is."""
+    try:
+        label = literal_eval(name) if name.startswith("(") and name.endswith(")") else name
+    except (ValueError, SyntaxError):
+        return name
+    return label if isinstance(label, tuple) and label else name
 
 
 def band_name(quantile: float) -> str:

@@ -10,7 +10,7 @@ from hedgerow._api.combine import combine
 from hedgerow._api.combiner import load
 from hedgerow._api.result import Result
 from hedgerow._job.storage import locked
-from hedgerow._util.names import OFFSET
+from hedgerow._util.names import OFFSET, OUTPUT
 from hedgerow.alerts import alert, collecting
 from hedgerow.cli.earlier import with_earlier_tasks, with_earlier_values
 from hedgerow.cli.files import check_paths, read_forecasts, read_input, write_tables
@@ -21,6 +21,8 @@ from hedgerow.errors import HedgerowError
 
 def run(flags: Namespace) -> int:
     check_paths(flags)
+    if flags.by and not flags.evaluate:
+        raise HedgerowError("--by breaks down the table of --evaluate FILE, which is missing.")
     with locked(flags.state) if flags.state else nullcontext():
         with collecting():
             result = _combine(flags)
@@ -74,8 +76,10 @@ def _tables(result: Result, flags: Namespace) -> dict[str, pl.DataFrame]:
     if flags.output and result.settings.hub:
         tables[flags.output] = with_earlier_tasks(result.table, flags.output, result)
     elif flags.output:
-        tables |= completed(result.table, [*result.columns], flags.output)
+        tables |= completed(result.table, [*result._scored.columns, OUTPUT], flags.output)
     if flags.weights:
         columns = [*result.experts, OFFSET]
         tables |= completed(result.weight_table, columns, flags.weights)
+    if flags.evaluate:
+        tables[flags.evaluate] = result.evaluate(by=flags.by or None)
     return tables

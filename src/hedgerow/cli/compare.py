@@ -10,7 +10,7 @@ from hedgerow.errors import HedgerowError
 
 _NOT_FOR_LOSSES = (
     "target",
-    "truth",
+    *("truth", "exclude", "context", "floor", "cap", "timezone"),
     "series",
     "pool",
     "issued",
@@ -27,8 +27,10 @@ def run(flags: Namespace) -> None:
     for name in _NOT_FOR_LOSSES if flags.bare else ():
         if getattr(flags, name) is not None:
             raise HedgerowError(f"--{name} does not apply to a table of losses.")
-    table, truth = (read_input(flags, flags.file), None) if flags.bare else read_forecasts(flags)
-    options = library_options(flags)
+    if flags.bare and len(flags.file) > 1:
+        raise HedgerowError("--losses takes one table.")
+    table, truth = (read_input(flags, *flags.file), None) if flags.bare else read_forecasts(flags)
+    options = library_options(flags) | {"bare": bool(flags.bare)}
     named = options.pop("rule", None)
     rules = "all" if named == ["all"] else named
     with stage("Comparing"):

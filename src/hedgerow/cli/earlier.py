@@ -18,7 +18,7 @@ def with_earlier_values(
     table: pl.DataFrame, columns: Sequence[str], path: str, result: Result, time_format: str | None
 ) -> pl.DataFrame:
     """One of `result`'s tables, with `columns` of its skipped rows as the old file has them."""
-    if not result.skipped.any() or not Path(path).is_file():
+    if not result._scored.skipped.any() or not Path(path).is_file():
         return table
     settings, new = result.settings, Frame(table)
     names = [*settings.pool, *settings.series]
@@ -31,7 +31,9 @@ def with_earlier_values(
         parts = [respell(frame[frame.require(key.name, "key")], key) for key in series]
         for time in times:
             pieces = [frame[frame.require(name, "time")] for name in time]
-            parts.append(pl.Series(read_times(pieces, time_format, result.job.time_format).ticks))
+            parts.append(
+                pl.Series(read_times(pieces, time_format, result._scored.job.time_format).ticks)
+            )
         keys = pl.DataFrame({str(place): part for place, part in enumerate(parts)})
         # The hour that repeats when clocks go back has each key twice.
         return keys.with_columns(occurrence=pl.int_range(pl.len()).over(keys.columns))
@@ -43,20 +45,24 @@ def with_earlier_values(
         return table  # The file is no earlier output of this job.
     keys = keys_of(new)
     found = keys.join(old_keys.with_row_index(), keys.columns, "left", maintain_order="left")
-    places = found["index"].set(pl.Series(~result.skipped), None)
+    places, skipped = found["index"], result._scored.skipped
+    # A table with a row for each quantile level is longer than the list of skipped rows.
+    places = places.set(pl.Series(~skipped), None) if len(skipped) == len(table) else places
     return table.with_columns(
-        pl.coalesce(old[name].gather(places), name)
-        for name in columns
+        pl.coalesce(name, old[name].gather(places))
+        for name in dict.fromkeys(columns)
         if name in old and name in table
     )
 
 
 def with_earlier_tasks(submission: pl.DataFrame, path: str, result: Result) -> pl.DataFrame:
     """A hub's rows, which lack the skipped tasks, after those that the old file has for them."""
-    if not result.skipped.any() or not Path(path).is_file() or result.frame is None:
+    if not result._scored.skipped.any() or not Path(path).is_file() or result._scored.frame is None:
         return submission
     ids = task_ids(submission.columns)
-    skipped = pl.DataFrame(result.frame[name] for name in ids).filter(result.skipped)
+    skipped = pl.DataFrame(result._scored.frame[name] for name in ids).filter(
+        result._scored.skipped
+    )
     try:
         old = read_table(path, text=[*ids, OUTPUT_ID])
         if old.columns != submission.columns:

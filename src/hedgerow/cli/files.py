@@ -5,38 +5,58 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from hedgerow.cli.terminal import stage
 from hedgerow.errors import HedgerowError
-from hedgerow.tables.files import STANDARD_STREAM, check_format, read_table, write_table
+from hedgerow.tables.files import STANDARD_STREAM, FileTable, check_format, read_file, write_table
 
-_TABLE_FLAGS = ("--output", "--weights")
+_TABLE_FLAGS = ("--output", "--weights", "--evaluate")
 
 
 def read_input(flags: Namespace, path: str, keys: Sequence[str] = ()) -> pl.DataFrame:
     """A table, read as the flags say. `keys` are further columns to keep as text."""
+    return _read(flags, path, keys).table
+
+
+def _read(flags: Namespace, path: str, keys: Sequence[str]) -> FileTable:
     with _stage_for(path, "Reading"):
-        return read_table(
+        return read_file(
             path,
             encoding=flags.encoding,
             missing=flags.missing or (),
             decimal=flags.decimal,
             text=keys,
-            sheet=flags.sheet if path == flags.file else None,
+            sheet=flags.sheet if path in _input_paths(flags) else None,
         )
+
+
+def _named_inputs(flags: Namespace) -> list[tuple[str | None, str]]:
+    """Each FILE, and the model that NAME=FILE says it holds."""
+    given = flags.file if isinstance(flags.file, list) else [flags.file]
+    split = (("", "", each) if Path(each).exists() else each.partition("=") for each in given)
+    return [(name or None, path) if path else (None, name) for name, _, path in split]
+
+
+def _input_paths(flags: Namespace) -> list[str]:
+    return [path for _, path in _named_inputs(flags)]
 
 
 def read_forecasts(
     flags: Namespace, keys: Sequence[str] = ()
-) -> tuple[pl.DataFrame | Path, pl.DataFrame | None]:
-    """The forecasts (a hub's folder is left to the library), and the table of `--truth`."""
+) -> tuple[list[FileTable] | Path, list[FileTable] | None]:
+    """The forecasts (a hub's folder is left to the library), and the tables of `--truth`."""
     keys = [*keys, *(flags.series or ()), *(flags.pool or ())]
-    folder = flags.file != STANDARD_STREAM and Path(flags.file).is_dir()
-    forecasts = Path(flags.file) if folder else read_input(flags, flags.file, keys)
-    return forecasts, None if flags.truth is None else read_input(flags, flags.truth, keys)
+    first, *others = _input_paths(flags)
+    forecasts = (
+        Path(first)
+        if not others and first != STANDARD_STREAM and Path(first).is_dir()
+        else [replace(_read(flags, path, keys), model=name) for name, path in _named_inputs(flags)]
+    )
+    return forecasts, [_read(flags, path, keys) for path in flags.truth or ()] or None
 
 
 def write_tables(tables: Mapping[str, pl.DataFrame]) -> None:
@@ -54,17 +74,18 @@ def _stage_for(path: str, description: str) -> AbstractContextManager[None]:
 def check_paths(flags: Namespace) -> None:
     """Refuse, before any work is done, outputs that would destroy a file or cannot be written."""
 
-    def given(*names: str) -> dict[str, str]:
-        paths = {f"--{name}": getattr(flags, name, None) for name in names}
-        return {flag: path for flag, path in paths.items() if path is not None}
+    def given(*names: str) -> list[tuple[str, str]]:
+        values = {f"--{name}": getattr(flags, name, None) or [] for name in names}
+        listed = {flag: [v] if isinstance(v, str) else v for flag, v in values.items()}
+        return [(flag, path) for flag, paths in listed.items() for path in paths]
 
-    inputs = {"the input": flags.file} | given("truth", "retract")
-    outputs = given("state", "output", "weights", "report")
+    inputs = [("the input", path) for path in _input_paths(flags)] + given("truth", "retract")
+    outputs = given("state", "output", "weights", "evaluate", "report")
     for paths, stream in ((inputs, "input"), (outputs, "output")):
-        if len(both := [flag for flag, path in paths.items() if path == STANDARD_STREAM]) > 1:
+        if len(both := [flag for flag, path in paths if path == STANDARD_STREAM]) > 1:
             raise HedgerowError(f"{' and '.join(both)} cannot both be standard {stream}.")
-    taken = {_identity(path): flag for flag, path in inputs.items()}
-    for flag, path in outputs.items():
+    taken = {_identity(path): flag for flag, path in inputs}
+    for flag, path in outputs:
         if path == STANDARD_STREAM:
             if flag not in _TABLE_FLAGS:
                 raise HedgerowError(f"{flag} needs a file, not standard output.")

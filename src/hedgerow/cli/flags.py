@@ -63,9 +63,11 @@ def _switch(text: str) -> dict[str, Any]:
 
 
 _FLAGS = {
-    "file": _value("FILE", "CSV, xlsx or Parquet, gzipped or not; - is standard input"),
-    "--output": _value("FILE", ".csv, .tsv, .csv.gz, .parquet or .xlsx; - is standard output"),
+    "file": _value("FILE", "CSV, xlsx, Parquet or Arrow, gzipped or not; - is standard input"),
+    "--output": _value("FILE", ".csv, .tsv, .csv.gz, .parquet, .arrow or .xlsx; - is stdout"),
     "--weights": _value("FILE", "write each row's weights"),
+    "--evaluate": _value("FILE", "write a table of scores: MAE, RMSE, bias, loss and coverage"),
+    "--by": _columns("break --evaluate down by series, position, horizon, month or any column"),
     "--report": _value("FILE.html", "write a self-contained page"),
     "--json": _switch("print the summary as JSON"),
     "--target": _value("COL", "the outcome (y)"),
@@ -82,7 +84,9 @@ _FLAGS = {
     "--time": _columns("a row's time; '' for file order (time, ds or the column of dates)"),
     "--series": _columns("what tells series apart (series or unique_id)"),
     "--pool": _columns("groups of series that learn together (all)"),
-    "--truth": _value("FILE", "a second table, which holds the outcomes"),
+    "--truth": _value(
+        "FILE", "one or more tables that hold the outcomes", nargs="+", action="extend"
+    ),
     "--block": _length("steps forecast together, as 24 or 1d (1)"),
     "--delay": _length("earlier blocks whose outcomes are still unknown then (0)"),
     "--issued": _value("COL", "when each forecast was made (cutoff)"),
@@ -113,7 +117,7 @@ _FLAGS = {
 }
 # What the commands act on themselves. Every other flag goes to the library as it is.
 _OWN = {"command", "file", "output", "weights", "report", "json", "target", "truth", "state"}
-_OWN |= {"encoding", "missing", "decimal", "sheet", "retract", "strict"}
+_OWN |= {"encoding", "missing", "decimal", "sheet", "retract", "strict", "evaluate", "by"}
 
 
 def add_flags(

@@ -24,12 +24,14 @@ _COMBINE = """
     Combine the forecasts in a table into one.
 
     FILE has a row for each time and series, a column of outcomes and a column for
-    each expert. It may also be a forecast hub's table or folder. Each combined
-    forecast uses only the outcomes that were known when it was issued.
+    each expert. It may also be a forecast hub's table or folder. Several files are
+    matched by series and time. Each combined forecast uses only the outcomes that
+    were known when it was issued.
 
     examples:
       hedgerow combine load.csv -o combined.csv --report load.html
       hedgerow combine sales.xlsx --target Sold --series Store --level 80,95
+      hedgerow combine gam.csv xgb.csv --truth actuals.csv -o combined.csv
       hedgerow combine prices.csv --block 1d --delay 1 --loss absolute
       hedgerow combine today.csv --state load.state -o combined.csv
       hedgerow combine model-output --truth truth.csv --delay 1 -o ensemble.csv
@@ -70,6 +72,10 @@ _TIMING = "--block --delay --issued --known --timezone"
 _READING = "--encoding --missing --decimal --sheet --time-format"
 _COLUMNS = "--target --experts --exclude --time --series --pool --truth --context"
 _LEARNING = "--loss --floor --cap --discount --prior --gradient --seed --threads"
+_SEVERAL = {
+    "nargs": "+",
+    "help": "CSV, xlsx, Parquet or Arrow; NAME=FILE is one model's; - is stdin",
+}
 
 
 class _Parser(ArgumentParser):
@@ -95,15 +101,16 @@ def build_parser() -> ArgumentParser:
         return commands.add_parser(name, help=summary, usage=usage, **_texts(text))
 
     add_flags(
-        add("combine", _COMBINE),
+        add("combine", _COMBINE, "FILE [FILE ...]"),
         {
-            "output": "--output --weights --report --json",
+            "output": "--output --weights --evaluate --by --report --json",
             "columns": _COLUMNS,
             "timing": _TIMING,
             "learning": f"--rule --level {_LEARNING}",
             "a daily job": "--state --window --reissue --retract --strict",
             "reading": f"file {_READING}",
         },
+        file=_SEVERAL,
     )
     add_flags(
         add("allocate", _ALLOCATE),
@@ -118,7 +125,7 @@ def build_parser() -> ArgumentParser:
         delay={"metavar": "N", "help": "earlier blocks whose losses are still unknown then (0)"},
     )
     add_flags(
-        add("compare", _COMPARE),
+        add("compare", _COMPARE, "FILE [FILE ...]"),
         {
             "output": "--output --json",
             "ranking": "--rule --switches --losses",
@@ -127,6 +134,7 @@ def build_parser() -> ArgumentParser:
             "learning": _LEARNING,
             "reading": f"file {_READING}",
         },
+        file=_SEVERAL,
         rule={"action": "append", "help": "a rule to rank, repeatable; or all (a usual few)"},
     )
     for name in filter(lambda name: find_spec(f"hedgerow.cli.{name}"), _SELF_DESCRIBED):

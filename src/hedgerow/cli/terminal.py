@@ -69,5 +69,5 @@ def summary_of(result: Summarised, flags: Namespace) -> str:
 
 def show(summary: str, flags: Namespace) -> None:
     """Print the summary: to standard error if a table has taken standard output."""
-    taken = "-" in (flags.output, getattr(flags, "weights", None))
+    taken = "-" in (flags.output, *(getattr(flags, name, None) for name in ("weights", "evaluate")))
     print(summary, file=sys.stderr if taken else sys.stdout)

@@ -1,6 +1,6 @@
 """Run a job on a table, whatever its layout: wide, long, or a forecast hub's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,39 +10,48 @@ import polars as pl
 
 from hedgerow._job.advance import advance
 from hedgerow._job.batch import Batch
-from hedgerow._job.inputs import as_degrees, check_size, expert_names, is_path
+from hedgerow._job.inputs import as_degrees, check_size, is_path
 from hedgerow._job.job import Job
 from hedgerow._job.matching import DuplicateRows
 from hedgerow._job.run import Run
-from hedgerow.errors import HedgerowError
 from hedgerow.tables.awake import in_order_of
-from hedgerow.tables.columns import parse_columns
+from hedgerow.tables.choosing import settle_doubts
+from hedgerow.tables.columns import class_labels, parse_columns
 from hedgerow.tables.frames import Frame
+from hedgerow.tables.gathering import gather
 from hedgerow.tables.hubs.batch import read_hub_batch
-from hedgerow.tables.hubs.tasks import is_hub
-from hedgerow.tables.long import LongTable, long_columns, widen
+from hedgerow.tables.hubs.tasks import MODEL, is_hub
+from hedgerow.tables.long import LongTable
 from hedgerow.tables.request import Request
-from hedgerow.tables.roles import columns_in, find_roles
 from hedgerow.tables.settling import as_polars, read_batch
+from hedgerow.tables.shaping import found, widened, with_roles
+from hedgerow.tables.sources import Input, as_one, open_inputs, stacked
 from hedgerow.tables.times import Times
 from hedgerow.tables.times.clock_changes import unfold_repeated_hour
 
 __all__ = ["Request", "combine_table"]
 
+Render = Callable[[Any], Any] | None
+
 
 def combine_table(
-    table: Any, request: Request, options: Mapping[str, Any]
-) -> tuple[Run, Frame, Callable[[Any], Any] | None]:
+    tables: Any, request: Request, options: Mapping[str, Any]
+) -> tuple[Run, Frame, Render]:
     """The run, the table of the rows that were combined, and what makes the output table."""
-    if is_path(table):
-        table = Path(table) if Path(table).is_dir() else as_polars(table, _keys(request))
-    elif isinstance(table, pl.LazyFrame):
-        table = table.collect()
-    render = None
-    if isinstance(table, Path) or is_hub((frame := Frame(table)).names):
-        job, batch, frame, render = read_hub_batch(table, request)
+    keys = _keys(request)
+    request = replace(
+        request,
+        truth=as_one(request.truth, keys, "truth"),
+        retract=as_one(request.retract, keys, "retract"),
+    )
+    inputs = [] if is_path(tables) and Path(tables).is_dir() else open_inputs(tables, keys)
+    render: Render
+    if not inputs or is_hub(inputs[0].frame.names):
+        job, batch, frame, render = read_hub_batch(
+            _hub(inputs) if inputs else Path(tables), request
+        )
     else:
-        job, batch, frame = _read_plain(frame, request)
+        job, batch, frame, render = _read_plain(inputs, request)
     if degrees := as_degrees(in_order_of(job.experts, request.awake, frame), batch.source):
         batch.inputs["degrees"] = degrees
     return _advance_past_clock_changes(job, batch, options), frame, render
@@ -52,48 +61,51 @@ def _keys(request: Request) -> list[str]:
     return [*request.setting("pool", ()), *request.setting("series", ())]
 
 
-def _read_plain(frame: Frame, request: Request) -> tuple[Job, Batch, Frame]:
-    check_size(len(frame), 1)
-    named = [] if request.experts is None else expert_names(request.experts)
-    saved, known = request.saved, request.given.get("known")
-    truth = None if request.truth is None else as_polars(request.truth, _keys(request))
+def _hub(inputs: Sequence[Input]) -> Any:
+    if len(inputs) == 1 and not inputs[0].name:
+        return inputs[0].frame.table.native
+    table = stacked(inputs)
+    if all(each.name for each in inputs):
+        names = [pl.repeat(each.name, len(each.frame), eager=True) for each in inputs]
+        table = table.with_columns(pl.concat(names).alias(MODEL))
+    return inputs[0].frame.table.imitating(table, ())
+
+
+def _read_plain(inputs: Sequence[Input], request: Request) -> tuple[Job, Batch, Frame, Render]:
+    source = inputs[0]
+    known, truth = request.given.get("known"), request.truth
+    truth = None if truth is None else as_polars(truth, _keys(request))
     # A `known` that is no column would be taken for a duration, but it may be one of the truth's.
     apart = {"known": known} if truth is not None and known and Frame(truth).find(known) else {}
-    given = {name: value for name, value in request.given.items() if name not in apart}
-    spoken_for = [*named, *(saved.ignored if saved else ())]
-    roles = find_roles(frame, given, saved.settings if saved else None, spoken_for)
-    request = replace(request, given=roles | apart)
-
-    times = [*request.setting("time", ()), request.setting("issued")]
-    keys = [found for name in (*_keys(request), *times) if name and (found := frame.find(name))]
-    taken = [*columns_in(roles), *keys, *named, *(saved.experts if saved else ())]
-    if long := long_columns(frame, keys, [*taken, request.setting("target", "y")]):
-        frame, request = _widened(frame, request, list(dict.fromkeys(keys)), *long)
+    request = replace(request, given={n: v for n, v in request.given.items() if n not in apart})
+    several = len(inputs) > 1 or source.name or source.is_known_model(request.saved)
+    if several:
+        table, request = gather(inputs, request)
+        source = Input(Frame(source.frame.table.imitating(table, ())), None, None, 1)
+    settles = request.saved is not None and (truth is not None or request.retract is not None)
+    check_size(len(source.frame) or settles, 1)
+    request = with_roles(source.frame, request).giving(**apart)
+    frame = source.with_times_as_written(found(source.frame, request, "time", "issued"))
+    if long := None if several else widened(frame, request):
+        frame, known_models = long.frame, request.saved.experts if request.saved else ()
+        if long.layout.model:
+            columns = parse_columns(long.forecasts, _are_classes(long.forecasts), known_models)
+            models = settle_doubts(frame, columns, known_models).experts
+            request = request.choosing_among(list(dict.fromkeys(models)))
     settled = None if truth is None else (LongTable(truth), request.setting("target", "y"))
-    return *read_batch(frame, request, settled), frame
+    job, batch = read_batch(frame, request, settled)
+    if long is None:
+        return job, batch, source.as_written(frame, [*batch.left_out]), None
+    used = {*long.kept, *long.layout.names, *long.layout.parts.names}
+    unused = [name for name in long.source.names if name not in used]
+    batch.left_out |= dict.fromkeys(unused, "not used in a long table")
+    long = replace(long, source=source.as_written(long.source, unused))
+    return job, batch, frame, long if long.layout.level else None
 
 
-def _widened(
-    frame: Frame, request: Request, keys: list[str], model: str, value: str
-) -> tuple[Frame, Request]:
-    """A long table with a column for each model instead, and the request with those as experts."""
-    if not request.setting("time") or request.outcomes is not None:
-        raise HedgerowError(
-            f"The table is long, with a row for each {model!r}. It needs a time column, and its "
-            "outcomes in a column or as `truth`."
-        )
-    for name in request.setting("time"):
-        frame.require(name, "time")
-    target, known = (
-        frame.find(request.setting(*role)) for role in [("target", "y"), ("known", "")]
-    )
-    kept = [name for name in (*keys, target, known) if name]
-    narrow = pl.DataFrame([frame[name] for name in dict.fromkeys([*kept, model, value])])
-    rows, forecasts = widen(narrow, model, value, keys, target)
-    tasks = Frame(frame.table.rows(rows.astype(np.int64)))
-    wide = Frame(tasks.extended(forecasts, list(dict.fromkeys(kept))))
-    models = list(dict.fromkeys(parse_columns(list(forecasts), classes=True).experts))
-    return wide, replace(request, experts=request.among(models))
+def _are_classes(names: Sequence[str]) -> bool:
+    labels = class_labels(names)
+    return len(labels) == len(names) > len(set(labels))
 
 
 def _advance_past_clock_changes(job: Job, batch: Batch, options: Mapping[str, Any]) -> Run:

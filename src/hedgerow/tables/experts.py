@@ -7,16 +7,28 @@ import numpy as np
 import polars as pl
 
 from hedgerow._job.inputs import OWN, plain_name
-from hedgerow.tables.frames import TEXT, Frame, is_opaque, numbers_of, text_of, without_nan
+from hedgerow.tables.frames import TEXT, Frame, as_text, is_opaque, numbers_of, text_of, without_nan
+from hedgerow.tables.times import as_whole_numbers
 
 _COUNTERS = {"", "#", "no", "no.", "nr", "nr.", "id", "idx", "index", "horizon", "step", "fold"}
 _COUNTERS |= {"year", "quarter", "month", "week", "weekday", "day", "dow", "hour", "minute"}
 _COUNTERS |= {"date", "datetime", "timestamp", "period"}
 _NUMBERINGS = re.compile(r"row([ _.]?(n[or]?|num(ber)?|names?))?|(unnamed: |level_|\.\.\.)\d+")
+_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _ID_ENDINGS = re.compile(r"[ _.](?i:id)|[a-z]I[dD]")
+_TIME_WORD = re.compile(
+    r"date|time|stamp|period|year|quarter|month|week|day|epoch|y{2,4}m|^(ts|dt|yr|fy|ym|wk)$"
+)
+_LAGGED = re.compile(r"last|prev|lag|ago|ahead|naive")
+_YEAR = r"(?:1[89]|2[01])\d\d"
+# 2024, 20241, 202401, 20240131 and finer. Then what needs a telling name: 2024.8, 11.2023, epochs.
+_STAMP = rf"^{_YEAR}(?:[1-4]|[0-5]\d(?:[0-3]\d(?:\d\d){{0,3}})?)?$"
+_NAMED_STAMP = rf"{_STAMP}|^{_YEAR}\.\d+$|^\d\d?\.(?:19|2[01])\d\d?$|^1\d{{9}}(?:\d{{3}})*$"
+PART_LIMITS = {"quarter": 4, "month": 12, "week": 53, "day": 366, "hour": 24, "minute": 59}
 # In fewer rows than this, a forecast might be exact, or count up, by chance.
-_ENOUGH_ROWS = 10
+ENOUGH_ROWS = 10
 NOT_NAMED = "not among the experts named"
+OWN_OUTPUT = "hedgerow's own output"
 
 
 def why_not_experts(
@@ -24,7 +36,9 @@ def why_not_experts(
 ) -> dict[str, str]:
     """Which of these columns are not taken for experts unless they are named, and why."""
     floats = set() if votes else frame.floats - {None if outcomes is None else outcomes.name}
-    doubtful = (name for name in names if name not in floats or OWN.match(name) or _counts(name))
+    doubtful = (
+        n for n in names if n not in floats or OWN.match(n) or _counts(n) or names_a_time(n)
+    )
     return {name: why for name in doubtful if (why := _why_not(frame, name, outcomes, votes))}
 
 
@@ -33,14 +47,14 @@ def _counts(name: str) -> bool:
     plain = plain_name(name)
     if plain.endswith("id") and _ID_ENDINGS.match(name.strip()[-3:]):
         return True
-    return plain in _COUNTERS or _NUMBERINGS.fullmatch(plain) is not None
+    return plain in _COUNTERS or bool(_NUMBERINGS.fullmatch(plain) or _STORED_INDEX.match(plain))
 
 
 def _why_not(frame: Frame, name: str, outcomes: pl.Series | None, votes: bool) -> str | None:
     column = frame[name]
     if OWN.match(name):
-        return "hedgerow's own output"
-    if name in frame.index:
+        return OWN_OUTPUT
+    if name in frame.index or _STORED_INDEX.fullmatch(name):
         return "the index"
     if outcomes is not None and name == outcomes.name and column.equals(outcomes):
         return "the outcome"
@@ -48,7 +62,8 @@ def _why_not(frame: Frame, name: str, outcomes: pl.Series | None, votes: bool) -
         return "not numbers"
     if column.dtype == pl.Boolean and not votes:
         return "true or false"
-    if _counts(name) and not _has_fractions(column) and not _too_large(name, column):
+    counts = _counts(name) and not _has_fractions(column) and not _too_large(name, column)
+    if counts or holds_stamps(column, outcomes):
         return "a row number, id or date part"
     if votes:
         return None if _looks_like_votes(column, outcomes) else "not votes"
@@ -58,14 +73,46 @@ def _why_not(frame: Frame, name: str, outcomes: pl.Series | None, votes: bool) -
         if 2 * text.cast(pl.Float64, strict=False).null_count() > len(text):
             return "text"
         return "a code with leading zeros" if text.str.contains(r"^0\d+$").any() else None
-    if len(column) >= _ENOUGH_ROWS and _counts_rows(column, outcomes):
+    if len(column) >= ENOUGH_ROWS and _counts_rows(column, outcomes):
         return "a row number"
     return None
 
 
+def names_a_time(name: str) -> bool:
+    plain = plain_name(name)
+    return _TIME_WORD.search(plain) is not None and _LAGGED.search(plain) is None
+
+
+def holds_stamps(column: pl.Series, outcomes: pl.Series | None) -> bool:
+    """Whether numbers are dates, such as 2024 or 202401, and not forecasts of about that size."""
+    if not column.dtype.is_numeric():
+        return False
+    head, named = without_nan(column.head(1000)).drop_nulls(), names_a_time(column.name)
+    if not len(head) or not as_text(head).str.contains(_NAMED_STAMP if named else _STAMP).all():
+        return False
+    if plain_name(column.name) in _COUNTERS and not _has_fractions(head):
+        return True
+    known = [] if outcomes is None or not outcomes.dtype.is_numeric() else numbers_of(outcomes)
+    if not len(sizes := np.abs(np.extract(np.isfinite(known[:1000]), known[:1000]))):
+        return named
+    stamps = numbers_of(head)
+    apart = sizes.max() < stamps.min() / 2 or sizes.min() > 2 * stamps.max()
+    # A model that is merely far off does not count up in steps of one.
+    steps = np.diff(np.unique(stamps))
+    return bool(apart and (named or stamps.min() > 1e7 or (len(steps) and np.median(steps) == 1)))
+
+
+def is_date_part(column: pl.Series) -> bool:
+    """Whether a column is named for a part of a year or day, and holds one."""
+    if plain_name(column.name) not in PART_LIMITS or is_opaque(column):
+        return False
+    numbers = as_whole_numbers(column)
+    return numbers.dtype.is_integer() and not _too_large(column.name, numbers)
+
+
 def _too_large(name: str, column: pl.Series) -> bool:
     """Whether "day" or "week" holds a count such as yesterday's sales, not a part of a date."""
-    limit = {"quarter": 4, "month": 12, "week": 53, "day": 366, "hour": 24}.get(plain_name(name))
+    limit = PART_LIMITS.get(plain_name(name))
     return bool(limit and column.dtype.is_numeric() and (column > limit).any())
 
 
@@ -117,13 +164,12 @@ def copies_of(frame: Frame, outcomes: pl.Series, names: Collection[str]) -> list
         return []
     values = numbers_of(outcomes)
     known = np.flatnonzero(~np.isnan(values[:1000]))
-    if len(known) < _ENOUGH_ROWS:
+    if len(known) < ENOUGH_ROWS:
         known = np.flatnonzero(~np.isnan(values))[:1000]
     names = [name for name in names if name in frame.floats or frame[name].dtype.is_numeric()]
-    if len(known) < _ENOUGH_ROWS or not names:
+    if len(known) < ENOUGH_ROWS or not names:
         return []
-    first = frame.source([names]).take(known[:1]).ravel()
-    alike = [names[place] for place in np.flatnonzero(first == values[known[0]])]
+    alike = [name for name in names if frame[name][int(known[0])] == values[known[0]]]
     copies = [name for name in alike if ((frame.numbers(name) == values) | np.isnan(values)).all()]
     # Votes and other outcomes of two values can really be forecast without a mistake.
     return copies if copies and len(np.unique(values[~np.isnan(values)])) > 2 else []

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain, compress
 from typing import Any
+from uuid import UUID
 
 import polars as pl
 from numpy.typing import NDArray
@@ -16,8 +17,6 @@ from hedgerow.errors import HedgerowError, unknown
 from hedgerow.tables.libraries import Arrays, as_table, from_pandas
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
-# Up to this many rows, copying all columns at once is quicker than asking where each one lies.
-_SHORT = 4096
 
 
 class Frame:
@@ -38,7 +37,6 @@ class Frame:
         self._length = len(self.table.native)
         self._read: dict[str, pl.Series] = {}
         self._numbers: dict[str, NDArray[Any]] = {}
-        self._last_source: tuple[Sequence[Sequence[str | None]], Source] | None = None
 
     def __len__(self) -> int:
         return self._length
@@ -64,26 +62,19 @@ class Frame:
 
     def source(self, columns: Sequence[Sequence[str | None]]) -> Source:
         """Columns of numbers, named by component and expert; None for one that is absent."""
-        # Looking for copies of the outcome mostly asks for the very columns that are then combined.
-        if self._last_source is None or self._last_source[0] != columns:
-            self._last_source = columns, self._fetch(columns)
-        return self._last_source[1]
-
-    def _fetch(self, columns: Sequence[Sequence[str | None]]) -> Source:
-        names: list[Any] = list(chain.from_iterable(columns))
-        if len(self) > _SHORT or not self.floats.issuperset(names):
-            # A column in several pieces, or with empty cells, is copied, so threads help.
-            given = [name for name in names if name is not None]
-            parts = [given[share] for share in shares(len(given), width=len(self))]
-            at_once(lambda some: list(map(self.numbers, some)), parts)
-            read = [[None if n is None else self.numbers(n) for n in row] for row in columns]
-            return Source(read, len(self))
-        matrix = self.table.matrix([self._labels[name] for name in names])
-        return Source(matrix.reshape(len(self), len(columns), -1))
+        # A column in several pieces, or with empty cells, is copied, so threads help.
+        given = [name for name in chain.from_iterable(columns) if name is not None]
+        parts = [given[share] for share in shares(len(given), width=len(self))]
+        at_once(lambda some: list(map(self.numbers, some)), parts)
+        read = [[None if n is None else self.numbers(n) for n in row] for row in columns]
+        return Source(read, len(self))
 
     @cached_property
     def _by_plain_name(self) -> dict[str, str | None]:
-        return by_plain_name(self.names)
+        # Beside ("gam", "0.9"), pandas calls the column y ("y", "").
+        labels = self._labels.items()
+        padded = {n: at[0] for n, at in labels if isinstance(at, tuple) and not any(at[1:])}
+        return {plain_name(str(top)): n for n, top in padded.items()} | by_plain_name(self.names)
 
     def find(self, name: str) -> str | None:
         """The column of that name, or else the only one that differs by case or stray spaces."""
@@ -158,7 +149,7 @@ def numbers_of(column: pl.Series) -> NDArray[Any]:
 def is_opaque(column: pl.Series) -> bool:
     """Whether a column's cells are neither numbers, text nor times."""
     dtype = column.dtype
-    return dtype.is_nested() or isinstance(dtype, pl.Object | pl.Binary | pl.BaseExtension)
+    return dtype.is_nested() or dtype in (pl.Object, pl.Binary) or hasattr(dtype, "ext_name")
 
 
 def without_nan(column: pl.Series) -> pl.Series:
@@ -170,7 +161,17 @@ def as_text(column: pl.Series) -> pl.Series:
     """A column as text, in which a whole number reads the same whether or not it was a float."""
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if column.dtype == pl.Binary:
+        distinct = column.unique().drop_nulls()
+        spelled = pl.Series(map(_spell_bytes, distinct), dtype=pl.String)
+        return column.replace_strict(distinct, spelled, default=None)
     return column if column.dtype == pl.String else column.cast(pl.String)
+
+
+def _spell_bytes(cell: bytes) -> str:
+    """Arrow and Parquet hold a UUID as its 16 bytes."""
+    text = cell.decode(errors="surrogateescape")
+    return text if text.isprintable() else str(UUID(bytes=cell)) if len(cell) == 16 else cell.hex()
 
 
 def text_of(column: pl.Series) -> pl.Series:

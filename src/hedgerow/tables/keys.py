@@ -10,11 +10,12 @@ from hedgerow._engine.workers import in_pieces
 from hedgerow._job.batch import SEPARATOR
 from hedgerow._job.codes import groups, look_up
 from hedgerow._util.arrays import Codes
+from hedgerow.alerts import alert
 from hedgerow.errors import HedgerowError
 from hedgerow.tables.frames import Frame, as_text, is_opaque, without_nan
 
-# Python hashes a few rows faster than polars starts a query, and polars sorts many keys faster.
-_FEW, _MANY = 1000, 50_000
+# polars sorts this many keys faster than the job does.
+_MANY = 50_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,23 @@ def read_keys(frame: Frame, series: Sequence[str], pool: Sequence[str]) -> Keys:
     return Keys(codes, *listed)
 
 
+def alert_lookalikes(series: Sequence[str], earlier: Sequence[str]) -> None:
+    """Say so, once, if a new series differs from another only in case, spaces or leading zeros."""
+    if len(series) + len(earlier) < 2 or not (new := {*series}.difference(earlier)):
+        return
+    names = pl.Series([*earlier, *new], dtype=pl.String)
+    plain = names.str.to_lowercase().str.replace_all(r"^0+|\s", "")
+    twins = plain.is_duplicated() & (pl.int_range(len(names), eager=True) >= len(earlier))
+    if twins.any():
+        name = min(names.filter(twins))
+        alike = names.filter(plain == plain.filter(names == name)[0])
+        other = min(each for each in alike if each != name)
+        one, two = (each.replace(SEPARATOR, ", ") for each in (name, other))
+        message = f"{one!r} and {two!r} are two series. If they are one, spell them alike."
+        where = tuple(name.split(SEPARATOR)) if SEPARATOR in name else name
+        alert("similar_series", message, series=where)
+
+
 def _names(columns: list[pl.Series], separator: str = SEPARATOR) -> pl.Series | None:
     parts = [as_text(column) for column in columns]
     if len(parts) > 1:
@@ -64,8 +82,6 @@ def _groups(column: pl.Series) -> tuple[Codes, Codes]:
         raise HedgerowError(f"Column {column.name!r} holds {column.dtype}, which cannot be a key.")
     if column.dtype == pl.Int64:
         return groups(column.to_numpy())
-    if column.dtype == pl.String and len(column) < _FEW:
-        return groups(np.array(list(map(hash, column.to_list())), np.int64))
     # Among a million keys, two share a 64-bit hash once in 30 million tables; their rows would
     # then be refused as duplicates.
     hashes = np.empty(len(column), np.uint64)

@@ -9,11 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgerow._util.arrays import Floats
-from hedgerow.errors import HedgerowError, listing
-from hedgerow.tables.frames import TEXT, Frame, text_of, without_nan
+from hedgerow.errors import HedgerowError
+from hedgerow.tables.frames import Frame, text_of, without_nan
 
-MODEL_COLUMNS = ("model_id", "model", "expert")
-VALUE_COLUMNS = ("value", "forecast", "prediction")
 # Tasks x components x models: 8 GB. Only a mistaken key makes a table this sparse and wide.
 MOST_CELLS = 2**30
 
@@ -141,34 +139,3 @@ class LongTable:
 def first_column(frame: Frame, names: Iterable[str], taken: Collection[str] = ()) -> str | None:
     """The first of these columns that the frame has, and that has no other role."""
     return next((name for name in map(frame.find, names) if name and name not in taken), None)
-
-
-def long_columns(
-    frame: Frame, keys: Sequence[str], taken: Collection[str]
-) -> tuple[str, str] | None:
-    """The columns that name the model and hold its forecast, if the table is long.
-
-    It is not if either is `taken` by another role, or if other experts share a row with them.
-    """
-    model, value = (first_column(frame, names, taken) for names in (MODEL_COLUMNS, VALUE_COLUMNS))
-    if not model or not value or frame[model].dtype not in TEXT:
-        return None
-    others = {*frame.names} - {*taken, value}
-    if any(frame[name].dtype.is_numeric() for name in others):
-        repeats = keys and pl.DataFrame(frame[name] for name in keys).is_duplicated().any()
-        return (model, value) if repeats else None
-    return model, value
-
-
-def widen(
-    table: pl.DataFrame, model: str, value: str, keys: Sequence[str], target: str | None
-) -> tuple[Indices, dict[str, Floats]]:
-    """For each distinct `keys`, a row that has its outcome; and each model's forecasts."""
-    long, tasks = LongTable(table), group_rows(table.select(keys))
-    names, models = long.names(model)
-    if taken := [name for name in names if name in table.columns]:
-        raise HedgerowError(f"Model {listing(taken)} has the name of a column. Rename one of them.")
-    hint = f"If {listing(keys)} cannot tell them apart, name a `series` or `issued` column."
-    axes = [(tasks.codes, len(tasks.first)), (models, len(names))]
-    forecasts = long.scatter(long.numbers(value), axes, hint)
-    return long.rows_giving(target, tasks), dict(zip(names, forecasts.T, strict=True))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hedgerow._job.inputs import expert_names
+from hedgerow._job.inputs import check_excluded, expert_names
 from hedgerow._job.job import Job
 from hedgerow._util.names import OUTPUT, matches
 from hedgerow.errors import unknown
@@ -33,6 +33,12 @@ class Request:
 
     def giving(self, **settings: Any) -> "Request":
         return replace(self, given={**self.given, **settings})
+
+    def choosing_among(self, models: Sequence[str]) -> "Request":
+        """The same request, naming its experts, for a table whose layout shows its models."""
+        if self.saved is None:
+            check_excluded(self.exclude, models)
+        return replace(self, experts=self.among(models) or None)
 
     def among(self, models: Sequence[str]) -> list[str]:
         """The experts among a long table's models. A new one cannot be a mistake, so it joins."""

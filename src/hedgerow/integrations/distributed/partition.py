@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hedgerow._api.combine import result_of
 from hedgerow._api.result import Result
 from hedgerow._engine.workers import using_threads
 from hedgerow._job.advance import advance
@@ -76,7 +75,7 @@ def run_partition(plan: Plan, output: Output, rows: Any, saved: pa.Table | None)
         _confirm(plan, frame, job.time_format)
         job.time_format = plan.job.time_format
         # Not `combine`, which tells the two autumn hours of a local clock apart by their order.
-        result = result_of(advance(job, batch, **options))
+        result = Result(advance(job, batch, **options))
     return output.make(result, output.schema)
 
 
@@ -125,7 +124,7 @@ def _table(columns: list[Any], schema: pa.Schema) -> pa.Table:
 
 
 def _forecasts(result: Result, schema: pa.Schema) -> pa.Table:
-    return _table([result.columns[name] for name in schema.names], schema)
+    return _table([result._scored.columns[name] for name in schema.names], schema)
 
 
 def _weights(result: Result, schema: pa.Schema) -> pa.Table:
@@ -134,11 +133,11 @@ def _weights(result: Result, schema: pa.Schema) -> pa.Table:
 
 
 def _totals(result: Result, schema: pa.Schema) -> pa.Table:
-    sums, rows = result.totals, result.totals.rows.sum()
+    sums, rows = result._scored.totals, result._scored.totals.rows.sum()
     losses = np.r_[sums.combined.sum(), sums.experts.sum(0), sums.mean.sum(), sums.median.sum()]
     counts = np.r_[rows, sums.expert_rows.sum(0), rows, rows]
     return _table([list(result.scores)[: len(losses)], losses, counts], schema)
 
 
 def _state(result: Result, _: pa.Schema) -> pa.Table:
-    return to_table(result.job)
+    return to_table(result._scored.job)

@@ -18,9 +18,9 @@ from hedgerow.tables.batches import batch_from_table
 from hedgerow.tables.columns import parse_columns
 from hedgerow.tables.frames import TEXT, Frame
 from hedgerow.tables.hubs.tasks import is_hub
-from hedgerow.tables.long import long_columns
 from hedgerow.tables.request import Request
 from hedgerow.tables.roles import columns_in, find_roles
+from hedgerow.tables.widening import long_layout
 
 _LABEL_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 
@@ -70,8 +70,10 @@ def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: 
     elif classes:
         given["classes"] = classes
     taken = {*map(empty.find, columns_in(vars(settings))), *earlier}
-    if long := long_columns(empty, (), {*filter(None, taken), *(named or ())}):
-        raise HedgerowError(f"On {kind}, each expert needs a column: pivot on {long[0]!r} first.")
+    if long := long_layout(empty, (), {*filter(None, taken), *(named or ())}):
+        raise HedgerowError(
+            f"On {kind}, each expert needs a column: pivot on {long.names[0]!r} first."
+        )
     _check_grouping(settings, kind)
     given["pool"] = settings.pool or settings.series
     probe = _probe(empty, settings, labels, None if named else saved.experts if saved else [])

@@ -3,46 +3,52 @@
 import codecs
 import csv
 import gzip
+import re
 import shutil
 import sys
 import tempfile
+import weakref
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 
 from hedgerow._util.atomic import PathLike, replacing
+from hedgerow._util.forks import refuse_if_forked
 from hedgerow.errors import HedgerowError
 from hedgerow.tables.files import limits
-from hedgerow.tables.files.cells import Conventions, blank_sentinels, protect_formulas
+from hedgerow.tables.files.cells import Conventions, Written, blank_sentinels, protect_formulas
 from hedgerow.tables.files.delimited import read_csv
 from hedgerow.tables.files.excel import read_workbook, write_workbook
 from hedgerow.tables.files.layout import name_columns
+from hedgerow.tables.libraries import any_time_zone, with_usable_times
 
 STANDARD_STREAM = "-"
 
-_GZIP = b"\x1f\x8b"
-_PARQUET = b"PAR1"
+_GZIP, _PARQUET, _ARROW = b"\x1f\x8b", b"PAR1", b"ARRO"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET_SUFFIXES = (".parquet", ".pq")
-_UNWRITTEN_SUFFIXES = (".xls", ".ods", ".json", ".html", ".zip", ".zst", ".bz2", ".xz", ".feather")
-_NEVER_GZIPPED = tuple(f"{suffix}.gz" for suffix in (*_PARQUET_SUFFIXES, ".xlsx"))
+_BINARY = {"parquet": "parquet", "pq": "parquet", "arrow": "ipc", "feather": "ipc", "ipc": "ipc"}
+_UNWRITTEN = r"\.(xls[mb]?|ods|(nd)?jsonl?|html?|xml|zip|zst|bz2|xz|orc|avro|pkl|h5|rds|arrows)"
 _DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error, zlib.error, EOFError)
 
 
-def read_table(
-    path: PathLike,
-    *,
-    encoding: str | None = None,
-    missing: Iterable[str] = (),
-    text: Iterable[str] = (),
-    decimal: str | None = None,
-    sheet: str | None = None,
-) -> pl.DataFrame:
-    """Read CSV, Parquet or a workbook, gzipped or not; "-" is standard input.
+@dataclass
+class FileTable:
+    """A file's table. `changed` gives, as they were written, those columns that typing changed."""
+
+    path: PathLike
+    table: pl.DataFrame
+    changed: Callable[[Sequence[str]], list[pl.Series]]
+    model: str | None = None
+    columns = property(lambda self: self.table.columns)
+
+
+def read_table(path: PathLike, **options: Any) -> pl.DataFrame:
+    """Read CSV, Parquet, Arrow or a workbook, gzipped or not; "-" is standard input.
 
     Numbers and booleans are typed. Times stay as they were spelled, and so do the columns named
     in `text`. A column of numbers with a stray word stays text, its numbers in plain form.
@@ -50,19 +56,25 @@ def read_table(
     `encoding` defaults to UTF-8, `missing` adds markers of an empty cell, `decimal` is "." or ","
     where the file cannot tell, and `sheet` picks a workbook's sheet by name.
     """
-    conventions = Conventions.of(missing=missing, text=text, decimal=decimal)
+    return read_file(path, **options).table
+
+
+def read_file(
+    path: PathLike, *, encoding: str | None = None, sheet: str | None = None, **cells: Any
+) -> FileTable:
+    refuse_if_forked()
+    conventions, scratch = Conventions.of(**cells), Path(tempfile.mkdtemp(prefix="hedgerow-"))
+    weakref.finalize(conventions, shutil.rmtree, scratch, ignore_errors=True)
     name = "standard input" if path == STANDARD_STREAM else path
     try:
-        with tempfile.TemporaryDirectory(prefix="hedgerow-") as scratch:
-            file = _unpacked(path, Path(scratch))
-            start = _first_bytes(file)
-            if start == _PARQUET:
-                table = _read_parquet(file)
-            elif start in _WORKBOOKS:
-                table = read_workbook(file, sheet, conventions)
-            else:
-                table = read_csv(_as_utf8(file, encoding, Path(scratch)), conventions)
-            return blank_sentinels(table, conventions)
+        file = _unpacked(path, scratch)
+        if (start := _first_bytes(file)) in (_PARQUET, _ARROW):
+            table = _read_typed(file, start == _PARQUET)
+            written: Written = table.select
+        elif start in _WORKBOOKS:
+            table, written = read_workbook(file, sheet, conventions)
+        else:
+            table, written = read_csv(_as_utf8(file, encoding, scratch), conventions)
     except UnicodeError as error:
         raise HedgerowError(
             f"Cannot read {name}: it is not {encoding or 'UTF-8'} text. Name its encoding with "
@@ -75,9 +87,16 @@ def read_table(
     except _DAMAGE as error:
         raise HedgerowError(f"Cannot read {name}: it is damaged ({_cause(error)}).") from error
 
+    def changed(names: Sequence[str]) -> list[pl.Series]:
+        typed = blank_sentinels(table.select(names), conventions)
+        return [old for old in written(names) if not typed[old.name].cast(old.dtype).equals(old)]
+
+    return FileTable(path, blank_sentinels(table, conventions), changed)
+
 
 def write_table(frame: pl.DataFrame, path: PathLike) -> None:
-    """Write Parquet, xlsx, TSV or CSV as the name says, all at once; "-" is standard output."""
+    """Write the format that the name says, all at once; "-" is standard output."""
+    refuse_if_forked()
     check_format(path)
     name = str(path).lower()
     try:
@@ -89,8 +108,8 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
             sys.stdout.buffer.flush()
             return
         with replacing(path) as draft, draft.open("wb") as file:
-            if name.endswith(_PARQUET_SUFFIXES):
-                frame.write_parquet(file)
+            if kind := _BINARY.get(Path(name).suffix[1:]):
+                getattr(frame, f"write_{kind}")(file)
             elif name.endswith(".xlsx"):
                 write_workbook(frame, file)
             else:
@@ -108,9 +127,9 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
 
 def check_format(path: PathLike) -> None:
     """Refuse an output whose name promises a format that is not written."""
-    name = str(path).lower()
-    if name.removesuffix(".gz").endswith(_UNWRITTEN_SUFFIXES) or name.endswith(_NEVER_GZIPPED):
-        raise HedgerowError(f"Cannot write {path}: choose .csv, .tsv, .csv.gz, .parquet or .xlsx.")
+    if re.search(rf"{_UNWRITTEN}(\.gz)?$|\.({'|'.join(_BINARY)}|xlsx)\.gz$", str(path).lower()):
+        formats = ".csv, .tsv, .csv.gz, .parquet, .arrow or .xlsx"
+        raise HedgerowError(f"Cannot write {path}: choose {formats}.")
 
 
 def _cause(error: BaseException) -> str:
@@ -157,8 +176,9 @@ def _as_utf8(file: Path, encoding: str | None, scratch: Path) -> Path:
     return recoded
 
 
-def _read_parquet(file: Path) -> pl.DataFrame:
-    scan = pl.scan_parquet(file, glob=False)
-    limits.check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-    table = scan.collect()
+def _read_typed(file: Path, parquet: bool) -> pl.DataFrame:
+    with any_time_zone():
+        scan = (pl.scan_parquet if parquet else pl.scan_ipc)(file, glob=False)
+        limits.check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        table = pl.DataFrame(map(with_usable_times, scan.collect()))
     return name_columns(table, table.columns)

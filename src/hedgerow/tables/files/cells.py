@@ -1,15 +1,18 @@
 """What the text of a cell stands for: a number, a boolean, nothing, or itself."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
 from hedgerow._job.inputs import plain_name
 from hedgerow.errors import HedgerowError
-from hedgerow.tables.frames import TEXT
+from hedgerow.tables.frames import TEXT, as_text
+
+# Gives some of a file's columns as they were written.
+Written = Callable[[Sequence[str]], Iterable[pl.Series]]
 
 # These mean "nothing" in any column but a key; the rest only among numbers.
 _MISSING_TEXT = ("NA", "#N/A")
@@ -17,7 +20,7 @@ _MISSING_NUMBERS = frozenset(
     {"na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "null", "none", "\\n", "no data", "n/e"}
     | {"-", "--", "\u2013", "\u2014", ".", "..", "***"}
 )
-_KEYS = frozenset({"series", "unique_id", "location", "model_id", "row"})
+_KEYS = frozenset({"series", "unique_id", "location", "model_id", "item_id", "row"})
 
 
 def _number_pattern(mark: str, groups: str) -> str:
@@ -59,14 +62,14 @@ class Conventions:
     unsettled: str = ""
 
     @classmethod
-    def of(cls, *, missing: Iterable[str], text: Iterable[str], decimal: str | None) -> Self:
+    def of(cls, missing: Iterable[str] = (), text: Iterable[str] = (), decimal: Any = None) -> Self:
         if decimal not in (None, *_NUMBER):
             raise HedgerowError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
         markers = frozenset(marker.strip() for marker in missing)
         return cls(markers, _KEYS | set(map(plain_name, text)), decimal)
 
     def for_separator(self, separator: str) -> Self:
-        return replace(self, unsettled={",": "", ";": ".,"}.get(separator, ","))
+        return replace(self, unsettled="" if separator == "," else ".,")
 
     def is_key(self, name: str) -> bool:
         return name.lower() in self.keys
@@ -144,11 +147,10 @@ def protect_formulas(table: pl.DataFrame) -> pl.DataFrame:
     def protect(column: pl.Series) -> pl.Series:
         if column.dtype.is_float():
             return column.fill_nan(None) if column.is_nan().any() else column
-        if column.dtype not in TEXT:
+        if column.dtype not in (*TEXT, pl.Binary):
             return column
-        text = column.cast(pl.String)
-        if not (risky := text.str.contains(_FORMULA)).any():
-            return column
+        if not (risky := (text := as_text(column)).str.contains(_FORMULA)).any():
+            return text
         return ("'" + text).zip_with(risky & ~text.str.contains(_HARMLESS), text)
 
     names = protect(pl.Series(table.columns, dtype=pl.String))

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, zip_longest
@@ -13,9 +13,16 @@ import polars as pl
 
 from hedgerow.errors import HedgerowError
 from hedgerow.tables.files import limits
-from hedgerow.tables.files.cells import Conventions, clean_text, type_columns, whole_if_exact
+from hedgerow.tables.files.cells import (
+    Conventions,
+    Written,
+    clean_text,
+    type_columns,
+    whole_if_exact,
+)
 from hedgerow.tables.files.layout import (
     HEAD_ROWS,
+    filled_rows,
     find_header,
     is_unnamed,
     name_columns,
@@ -40,7 +47,7 @@ class _Layout:
     sample: list[list[str]]
 
 
-def read_csv(file: Path, conventions: Conventions) -> pl.DataFrame:
+def read_csv(file: Path, conventions: Conventions) -> tuple[pl.DataFrame, Written]:
     """Read a UTF-8 file."""
     head = _head(file)
     layout = _find_layout(head)
@@ -69,7 +76,7 @@ def read_csv(file: Path, conventions: Conventions) -> pl.DataFrame:
         mark = None
     numbers, whole = _plain_columns(layout, mark, conventions) if mark else ({}, [])
 
-    def read(numbers: dict[str, str]) -> pl.DataFrame:
+    def read(numbers: dict[str, str]) -> pl.LazyFrame:
         schema = {str(n): pl.Float64 if str(n) in numbers else pl.String for n in range(width)}
         return scan(
             separator=layout.separator,
@@ -77,13 +84,13 @@ def read_csv(file: Path, conventions: Conventions) -> pl.DataFrame:
             null_values=numbers or None,
             decimal_comma=mark == "," and bool(numbers),
             missing_columns="insert",
-        ).collect()
+        )
 
     try:
         try:
-            table = read(numbers)
+            table = read(numbers).collect()
         except pl.exceptions.ComputeError:
-            table = read({})  # A later cell is not as plain as the first ones.
+            table = read({}).collect()  # A later cell is not as plain as the first ones.
     except pl.exceptions.PolarsError:
         _check_lines(file, layout)
         raise
@@ -93,8 +100,19 @@ def read_csv(file: Path, conventions: Conventions) -> pl.DataFrame:
         if any_line(separators.is_between(1, width - 2)):
             _check_lines(file, layout)
     table = table.with_columns(whole_if_exact(table[name]) for name in whole)
-    table = trim_rows(name_columns(clean_text(table), layout.header), conventions)
-    return type_columns(table, conventions)
+    named = name_columns(table := clean_text(table), layout.header)
+    places = (
+        c.name for c, n in zip(table, layout.header, strict=True) if c.count() or not is_unnamed(n)
+    )
+    place_of, rows = dict(zip(named.columns, places, strict=True)), trim_rows(named, conventions)
+
+    def written(names: Sequence[str]) -> list[pl.Series]:
+        parsed = {name: pl.col(place_of[name]) for name in names if rows[name].dtype != pl.String}
+        again = clean_text(read({}).select(**parsed).collect()) if parsed else named.clear()
+        again = again.filter(filled_rows(named)).head(len(rows)) if parsed else again
+        return [(again if name in parsed else rows)[name] for name in names]
+
+    return type_columns(rows, conventions), written
 
 
 def _lines(file: Path) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import re
 import zipfile
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -11,18 +12,21 @@ import polars as pl
 from hedgerow.alerts import alert
 from hedgerow.errors import HedgerowError, listing, unknown
 from hedgerow.tables.files import limits
-from hedgerow.tables.files.cells import Conventions, clean_text, type_columns
+from hedgerow.tables.files.cells import Conventions, Written, clean_text, type_columns
 from hedgerow.tables.files.layout import HEAD_ROWS, find_header, name_columns, trim_rows
+from hedgerow.tables.frames import TEXT, as_text, is_opaque, without_nan
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _LAST_CELL = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 _ERROR_VALUE = re.compile(rb"<v>(#[A-Z/0]+[!?])</v>")
 
 
-def read_workbook(file: Path, sheet: str | None, conventions: Conventions) -> pl.DataFrame:
+def read_workbook(
+    file: Path, sheet: str | None, conventions: Conventions
+) -> tuple[pl.DataFrame, Written]:
     """Read the named sheet, or else the first visible one that holds a table."""
     import fastexcel
 
@@ -43,9 +47,9 @@ def read_workbook(file: Path, sheet: str | None, conventions: Conventions) -> pl
     if others:
         alert("sheet", f"Read the sheet {chosen!r}, not {listing(others)}. Choose with --sheet.")
     _alert_to_error_cells(file)
-    return pl.DataFrame(
-        _typed(column, conventions) for column in trim_rows(tables[chosen], conventions)
-    )
+    text = trim_rows(tables[chosen], conventions)
+    table = pl.DataFrame(_typed(column, conventions) for column in text)
+    return table, lambda names: [text[n] for n in names if not as_text(table[n]).equals(text[n])]
 
 
 def write_workbook(frame: pl.DataFrame, file: IO[bytes]) -> None:
@@ -57,11 +61,7 @@ def write_workbook(frame: pl.DataFrame, file: IO[bytes]) -> None:
             f"{frame.height:,} rows by {frame.width:,} columns do not fit in a workbook. "
             "Write .csv or .parquet."
         )
-    frame = frame.with_columns(
-        pl.selectors.float().fill_nan(None),
-        pl.selectors.datetime(time_zone="*").dt.to_string("iso:strict"),
-        (pl.selectors.nested() | pl.selectors.binary()).cast(pl.String),
-    )
+    frame = pl.DataFrame(map(_storable, frame))
     options = {
         "constant_memory": True,
         "nan_inf_to_errors": True,
@@ -75,6 +75,19 @@ def write_workbook(frame: pl.DataFrame, file: IO[bytes]) -> None:
         sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
         for number, row in enumerate(frame.iter_rows(), start=1):
             sheet.write_row(number, 0, row)
+
+
+def _storable(column: pl.Series) -> pl.Series:
+    """What a cell cannot hold as a number or a date is written as text."""
+    if (dtype := column.dtype) in (pl.Date, pl.Datetime):
+        unfit = getattr(dtype, "time_zone", None) or (column.dt.date() < date(1900, 3, 1)).any()
+        return column.dt.to_string("iso:strict") if unfit else column
+    long = dtype.is_numeric() and not dtype.is_float() and (column.abs() >= 1e15).any()
+    column = as_text(column) if long or is_opaque(column) or dtype in TEXT else without_nan(column)
+    if column.dtype == pl.String and (over := column.str.len_chars() > _CELL_CHARACTERS).any():
+        place = f"Row {over.arg_true()[0] + 1}, column {column.name!r}"
+        raise HedgerowError(f"{place}: the text is too long for a workbook. Write .csv instead.")
+    return column
 
 
 def _check_size(file: Path) -> None:
@@ -118,9 +131,9 @@ def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
 
 def _typed(column: pl.Series, conventions: Conventions) -> pl.Series:
     """Only numbers stored as text have commas. In any other column the point is decimal."""
-    as_text = column.str.contains(",", literal=True).any()
+    has_commas = column.str.contains(",", literal=True).any()
     conventions = replace(
-        conventions, unsettled=",", decimal=conventions.decimal if as_text else "."
+        conventions, unsettled=",", decimal=conventions.decimal if has_commas else "."
     )
     return type_columns(column.to_frame(), conventions).to_series()
 

@@ -80,10 +80,14 @@ def is_unnamed(name: str) -> bool:
     return _UNNAMED.fullmatch(name) is not None
 
 
+def filled_rows(table: pl.DataFrame) -> pl.Series:
+    return table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+
+
 def trim_rows(table: pl.DataFrame, conventions: Conventions) -> pl.DataFrame:
     """Drop empty rows and the notes below the table, and refuse a row of totals."""
     if all(column.has_nulls() for column in table):
-        table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
+        table = table.filter(filled_rows(table))
     if table.width < 2 or table.dtypes[0] != pl.String:
         return table
     labels = table.to_series()

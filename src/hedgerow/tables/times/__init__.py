@@ -13,7 +13,7 @@ from hedgerow._job.inputs import plain_name
 from hedgerow._util.arrays import Ticks
 from hedgerow._util.ticks import DATED, DAY, HOUR, MINUTE, SECOND, decimal_ticks
 from hedgerow.errors import HedgerowError, listing
-from hedgerow.tables.frames import TEXT, as_text
+from hedgerow.tables.frames import TEXT, as_text, is_opaque, numbers_of
 from hedgerow.tables.times.text import (
     CLOCK,
     FORMAT_HINT,
@@ -25,15 +25,10 @@ from hedgerow.tables.times.text import (
 
 Kind = Literal["integer", "decimal", "local", "zoned"]
 
-_ISO_FORMATS = {
-    r"\d{4}-\d\d-\d\d": "%Y-%m-%d",
-    r"\d{4}-\d\d-\d\d \d\d:\d\d": "%Y-%m-%d %H:%M",
-    r"\d{4}-\d\d-\d\dT\d\d:\d\d": "%Y-%m-%dT%H:%M",
-    r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d": "%Y-%m-%d %H:%M:%S",
-    r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d": "%Y-%m-%dT%H:%M:%S",
-    r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+": "%Y-%m-%d %H:%M:%S%.f",
-    r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+": "%Y-%m-%dT%H:%M:%S%.f",
-}
+_ISO = r"\d{4}-\d\d-\d\d(?:([ T])\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+# Decimals that may be a year and its week or month, a day and its month, or a month and its year.
+_YEAR_PART, _DAY_MONTH = r"^(?:19|20)\d\d\.([1-9]|[1-4]\d|5[0-3])$", r"^[0-3]?\d\.(0\d|1[0-2]?)$"
+_PART_YEAR = r"^\d\d?\.(?:19|20)\d\d?$"
 _CALENDAR_PARTS = ("year", "quarter", "month", "day", "hour", "minute")
 _PART_WORDS = {f"q{n}": n for n in range(1, 5)} | {
     name.lower(): number
@@ -58,6 +53,7 @@ class Times:
     kind: Kind
     missing: NDArray[np.bool_] | None
     format: str | None = None
+    zone: str | None = None
 
     def as_column(self) -> pl.Series:
         """The ticks, with null for those that are missing."""
@@ -77,7 +73,7 @@ def read_times(
         return _read_column(columns[0], time_format, preferred)
     if time_format is not None and (joined := _read_joined(columns, time_format)):
         return joined
-    parts = [_as_whole_numbers(column) for column in columns]
+    parts = [as_whole_numbers(column) for column in columns]
     if parts[0].dtype.is_integer() and time_format is None:
         return _from_parts(parts)
     return _add_clock(_read_column(columns[0], time_format, preferred), parts)
@@ -91,9 +87,9 @@ def refuse_gaps(times: Times, name: str, needed: NDArray[np.bool_] | bool = True
 
 def holds_dates(column: pl.Series) -> bool:
     """Whether a column starts mostly with dates, typed or spelled. Clock times are not dates."""
-    if column.dtype != pl.String:
+    if column.dtype not in TEXT:
         return column.dtype in (pl.Date, pl.Datetime)
-    head = column.head(50).drop_nulls()
+    head = column.head(50).drop_nulls().cast(pl.String)
     return not head.is_empty() and look_like_dates(head)
 
 
@@ -137,7 +133,8 @@ def _read_column(column: pl.Series, time_format: str | None, preferred: str | No
         if not isinstance(dtype, pl.Datetime) or dtype.time_zone is None:
             return _times(column, "local")
         times = _times(column, "zoned")
-        return replace(times, offsets=_ticks(column.dt.replace_time_zone(None)) - times.ticks)
+        offsets = _ticks(column.dt.replace_time_zone(None)) - times.ticks
+        return replace(times, offsets=offsets, zone=dtype.time_zone)
     if holds_clock_times(column):
         raise HedgerowError(
             f"Column {column.name!r} holds times of day without a date. "
@@ -145,11 +142,31 @@ def _read_column(column: pl.Series, time_format: str | None, preferred: str | No
         )
     if dtype == pl.Duration:
         return _times(column.dt.total_microseconds(), "local")
-    if dtype.is_numeric() and time_format is None:
+    if time_format == "decimal":
+        return _read_numbers(pl.Series(column.name, numbers_of(column)), "decimal")
+    if dtype != pl.Null and not dtype.is_integer() and time_format is None:
+        column = _unless_parts(column)
+    if column.dtype.is_numeric() and time_format is None:
         return _read_numbers(column, preferred)
     if dtype.is_numeric() or dtype in (*TEXT, pl.Null):
         return _read_text(as_text(column), time_format, preferred)
     raise HedgerowError(f"Column {column.name!r} holds {dtype} values, which are not times.")
+
+
+def _unless_parts(column: pl.Series) -> pl.Series:
+    """11.2023 is a month, and 2024.8 beside 2024.11 is refused: as decimals they are misordered."""
+    if is_opaque(column) or not as_text(column.head(50)).str.contains(r"^\d+\.\d+$").any():
+        return column
+    text = as_text(column.unique()).drop_nulls()
+    if text.str.contains(_PART_YEAR).all() and text.str.contains(r"\d{4}$").any():
+        return as_text(column).str.replace(r"\.(\d{3})$", "-${1}0").str.replace(r"\.", "-")
+    parts = text.str.extract(_YEAR_PART)
+    uneven = not parts.has_nulls() and parts.str.len_chars().n_unique() > 1
+    days = text.str.contains(_DAY_MONTH).all() and text.str.contains(r"\d\d$").any()
+    if days or (uneven and not parts.is_in(["25", "5"]).all()):
+        hint = f"Say which with {FORMAT_HINT}: as '%Y.%m' or '%G.%V' (weeks), or 'decimal'"
+        raise _refusal(column, 0, f"may be a decimal number or two parts of a date. {hint}")
+    return column
 
 
 def _read_numbers(column: pl.Series, preferred: str | None) -> Times:
@@ -171,14 +188,18 @@ def _read_numbers(column: pl.Series, preferred: str | None) -> Times:
 def _read_text(column: pl.Series, time_format: str | None, preferred: str | None) -> Times:
     if column.count() == 0:
         return _times(column.cast(pl.Int64), "integer")
-    if time_format is None:
-        example = column[column.is_not_null().arg_max() or 0]
-        for shape, iso in _ISO_FORMATS.items():
-            if re.fullmatch(shape, example):
-                parse = pl.first().str.to_datetime(iso, time_unit="us", strict=False)
-                moments = column.to_frame().lazy().select(parse).collect(engine="streaming")
-                if moments.to_series().null_count() == column.null_count():
-                    return _times(moments.to_series().to_physical(), "local", form=preferred)
+    example = column[column.is_not_null().arg_max() or 0]
+    if time_format is None and (iso := re.fullmatch(_ISO, example)):
+        form = (
+            "%Y-%m-%d"
+            + (f"{iso[1]}%H:%M" if iso[1] else "")
+            + ":%S" * bool(iso[2])
+            + "%.f" * bool(iso[3])
+        )
+        parse = pl.first().str.to_datetime(form, time_unit="us", strict=False)
+        moments = column.to_frame().lazy().select(parse).collect(engine="streaming").to_series()
+        if moments.null_count() == column.null_count():
+            return _times(moments.to_physical(), "local", form=preferred)
 
     spellings = column.drop_nulls().unique(maintain_order=True)
     spellings = spellings.filter(spellings.str.strip_chars() != "")
@@ -214,7 +235,7 @@ def _read_joined(columns: list[pl.Series], time_format: str) -> Times | None:
         return None  # It describes the first column alone, and that reading reports the error.
 
 
-def _as_whole_numbers(column: pl.Series) -> pl.Series:
+def as_whole_numbers(column: pl.Series) -> pl.Series:
     """The column as integers if it holds only those, quarters or month names; else unchanged."""
     if column.dtype.is_temporal():
         return column

@@ -156,6 +156,8 @@ def _strptime(text: pl.Series, time_format: str) -> pl.Series:
         text, pattern = text + " 00", pattern + " %M"  # polars wants both or neither
     if re.search("%[mbB]", pattern) and not re.search("%-?[de]", pattern):
         text, pattern = text + "|1", pattern + "|%d"  # a month counts as its first day
+    if "%V" in pattern and "%u" not in pattern:
+        text, pattern = text + "|1", pattern + "|%u"  # and a week as its Monday
     try:
         times = text.str.to_datetime(pattern, time_unit="us", strict=False)
     except pl.exceptions.PolarsError as error:
