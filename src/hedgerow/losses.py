@@ -121,8 +121,19 @@ class BaseLoss:
 class Loss(BaseLoss):
     """Your own loss: `value(forecast, outcome)`, and its `gradient` with respect to the forecast.
 
-    Both take two floats and return one; Numba compiles them. Giving a gradient declares the loss
-    convex, unless `convex=False`. Only a convex loss gets the gradient trick and a bound.
+    Only a convex loss gets the gradient trick and a bound.
+
+    Args:
+        value: a function from two floats to one, which Numba can compile.
+        gradient: likewise. Giving it declares the loss convex, unless `convex=False`.
+        convex: whether the loss is convex in the forecast.
+        name: what summaries call it; by default the function's name.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> quartic = hr.Loss(lambda x, y: (x - y) ** 4, lambda x, y: 4 * (x - y) ** 3)
+        >>> hr.combine([[1, 3], [1, 3]], [1, 1], rule="mlpoly", loss=quartic).forecast
+        array([2., 1.])
     """
 
     def __init__(

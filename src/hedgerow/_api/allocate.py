@@ -59,6 +59,16 @@ def allocate(
         time: a dataframe's column(s) that order the rounds, as for `combine`.
         time_format: how times written as text are to be read, as for `strptime`.
         keep_weights: False saves the memory of the (rounds, experts) weights.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0, 1], [0, 1], [1, 0]], hr.AdaHedge())
+        >>> run.weights.round(2)
+        array([[0.5 , 0.5 ],
+               [0.8 , 0.2 ],
+               [0.9 , 0.1 ]])
+        >>> bool(run.regret[-1] <= run.bound)
+        True
     """
     table = None
     if is_table(losses) or is_path(losses):

@@ -13,7 +13,17 @@ TIE = 5e-13
 
 
 class Round(Record):
-    """One round, as a rule sees it: everyone is awake, and the least loss is 0."""
+    """One round, as a rule's `update` sees it: everyone is awake, and the least loss is 0.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> class State(hr.RuleState):
+        ...     regret: hr.Vector = hr.kept()
+        ...
+        ...     def update(self, round: hr.Round):
+        ...         for k in range(len(round.losses)):
+        ...             self.regret[k] += round.paid - round.losses[k]
+    """
 
     losses: Vector = scratch()
     """Each expert's loss less `least`. A sleeper, and the padding, has the mixture's."""
@@ -22,8 +32,11 @@ class Round(Record):
     weights: Vector = scratch()
     """The rule's current weights. Filled only for a rule with `needs_weights`."""
     paid: float = scratch()
+    """The mean of `losses` under the rule's weights."""
     least: float = scratch()
+    """The least loss, which has been subtracted from all."""
     spread: float = scratch()
+    """The largest of `losses`."""
     drift: float = scratch()
     """What the weights that were really issued paid beyond `paid`; 0 unless the round is late."""
     wins_ties: bool = scratch()
@@ -42,7 +55,21 @@ class Round(Record):
 
 
 class RuleState(Record):
-    """What a rule remembers, and its two steps."""
+    """What a rule remembers, and its two steps, which Numba compiles. `Rule` shows how to run one.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> class LastWinners(hr.RuleState):
+        ...     last: hr.Vector = hr.kept()
+        ...
+        ...     def weigh(self, awake, out):
+        ...         for k in range(len(out)):
+        ...             out[k] = self.last[k] == 0
+        ...
+        ...     def update(self, round):
+        ...         for k in range(len(self.last)):
+        ...             self.last[k] = round.losses[k]
+    """
 
     prior: Vector = setting()
     """Positive for each expert, and 0 in the padding."""
@@ -57,12 +84,15 @@ class RuleState(Record):
         raise NotImplementedError
 
     def update(self, round: Round) -> None:
+        """Learn from a round."""
         raise NotImplementedError
 
     def admits(self, round: Round) -> bool:
+        """False refuses a round that breaks what the rule assumes, before anything changes."""
         return True
 
     def needs_weights(self) -> bool:
+        """Whether `update` reads `round.weights`."""
         return False
 
     def forget(self, discount: float) -> None:

@@ -50,10 +50,19 @@ class Field:
 
 
 def kept(*axes: str, start: float = 0.0, decay: int = 0, saved_as: str | None = None) -> Any:
-    """What the learner remembers. Forgetting multiplies it by `discount ** decay`.
+    """Declare a `float` or `Vector` that a rule remembers from round to round.
 
-    A saved job that lacks the field gives it the value `start`. To rename the attribute without
-    changing any file, pass its old name as `saved_as`.
+    Args:
+        axes: what a vector runs over, if not the experts.
+        start: its first value, also in a saved job that lacks the field.
+        decay: 1 or 2 to have forgetting multiply it by `discount ** decay`.
+        saved_as: its name in state files. Pass the old name when you rename the attribute.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> class State(hr.RuleState):
+        ...     wealth: hr.Vector = hr.kept(start=1.0)
+        ...     squares: float = hr.kept(decay=2)
     """
     return Field("kept", axes, start, decay, saved_as=saved_as)
 
@@ -69,7 +78,15 @@ def scratch(*axes: str) -> Any:
 
 
 def setting(*axes: str) -> Any:
-    """A constant of the run. Changing it compiles nothing."""
+    """Declare a constant of the run, which the rule's parameter of the same name fills.
+
+    Changing its value compiles nothing.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> class State(hr.RuleState):
+        ...     eta: float = hr.setting()
+    """
     return Field("setting", axes)
 
 

@@ -34,7 +34,17 @@ T = TypeVar("T")
 
 
 class Vector(Protocol):
-    """Floats in a row, usually one for each expert."""
+    """Floats in a row, usually one for each expert. It takes `len` and indexes from 0, no more.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> class State(hr.RuleState):
+        ...     wealth: hr.Vector = hr.kept(start=1.0)
+        ...
+        ...     def weigh(self, awake: hr.Vector, out: hr.Vector):
+        ...         for k in range(len(out)):
+        ...             out[k] = self.wealth[k]
+    """
 
     def __len__(self) -> int: ...
     def __getitem__(self, index: int | Block, /) -> Any: ...

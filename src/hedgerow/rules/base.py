@@ -132,7 +132,31 @@ class Method(Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class Rule(Method):
-    """A rule that turns losses into weights. Subclass it to add your own."""
+    """A rule that turns losses into weights. Subclass it to add your own.
+
+    A subclass names its `State`, and its dataclass fields are its parameters.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> import hedgerow as hr
+        >>> class InverseState(hr.RuleState):
+        ...     power: float = hr.setting()
+        ...     total: hr.Vector = hr.kept(start=1.0)
+        ...
+        ...     def weigh(self, awake, out):
+        ...         for k in range(len(out)):
+        ...             out[k] = self.total[k] ** -self.power
+        ...
+        ...     def update(self, round):
+        ...         for k in range(len(self.total)):
+        ...             self.total[k] += round.losses[k]
+        >>> @dataclass(frozen=True, kw_only=True)
+        ... class Inverse(hr.Rule):
+        ...     power: float = 1.0
+        ...     State = InverseState
+        >>> hr.allocate([[0, 1], [0, 1]], Inverse(power=2)).weights[-1]
+        array([0.8, 0.2])
+    """
 
     State: ClassVar[type[RuleState]]
     votes: ClassVar[bool] = False

@@ -120,7 +120,7 @@ class Ridge(Method):
 
     By default `lam` is the experts' mean squared error in the first round where they have one.
 
-    Guarantee: square-loss regret to any fixed weights u at most lam |u - prior|^2 plus the sum of
+    Guarantee: square-loss regret to any fixed weights u at most lam ‖u - prior‖^2 plus the sum of
     squared errors, each discounted by its row's leverage.
 
     Pick it: when the experts share a bias or a scale error, and none sleeps. A round costs K^2, or
