@@ -23,6 +23,8 @@ autodoc_typehints = "none"
 autodoc_preserve_defaults = True
 autodoc_inherit_docstrings = False
 napoleon_use_ivar = True
+# A docstring that opens with "word: ..." is read as giving a type, which need not be found.
+suppress_warnings = ["ref.python"]
 
 
 def add_navigation(app, name, source):

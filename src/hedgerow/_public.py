@@ -11,6 +11,8 @@ from hedgerow._api.combiner import Combiner, load
 from hedgerow._api.compare import Comparison, compare
 from hedgerow._api.result import Result
 from hedgerow._engine.mixer import Round, RuleState
+from hedgerow._health.explanation import Explanation
+from hedgerow._health.status import Status, status
 from hedgerow._jit.records import kept, setting
 from hedgerow._jit.vectors import Vector
 from hedgerow.alerts import Alert
@@ -69,6 +71,7 @@ __all__ = [
     "Combiner",
     "Comparison",
     "Ensemble",
+    "Explanation",
     "FixedShare",
     "FlipFlop",
     "FollowTheLeader",
@@ -92,6 +95,7 @@ __all__ = [
     "Squint",
     "Stack",
     "StateError",
+    "Status",
     "Vector",
     "WeightedMajority",
     "allocate",
@@ -102,4 +106,5 @@ __all__ = [
     "kept",
     "load",
     "setting",
+    "status",
 ]

@@ -5,11 +5,30 @@ from collections.abc import Iterable
 
 
 class HedgerowError(ValueError):
-    """Input, a setting or a file that hedgerow refuses. The message says why."""
+    """Input, a setting or a file that hedgerow refuses. The message says why.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> try:
+        ...     hr.Hedge(eta=-1)
+        ... except hr.HedgerowError as error:
+        ...     print(error)
+        Hedge's eta must be a number above 0 and finite, not -1.
+    """
 
 
 class StateError(HedgerowError):
-    """A saved state that is damaged, too new, in use, or contradicted by the settings."""
+    """A saved state that is damaged, too new, in use, or contradicted by the settings.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> first = hr.combine([[1, 2]], [1], rule="mlpoly")
+        >>> try:
+        ...     hr.combine([[1, 2]], [1], rule="boa", resume=first)
+        ... except hr.StateError:
+        ...     print("A running job keeps its rule.")
+        A running job keeps its rule.
+    """
 
 
 class HedgerowWarning(UserWarning):

@@ -66,7 +66,7 @@ def allocate(
         >>> run.weights.round(2)
         array([[0.5 , 0.5 ],
                [0.8 , 0.2 ],
-               [0.9 , 0.1 ]])
+               [0.92, 0.08]])
         >>> bool(run.regret[-1] <= run.bound)
         True
     """

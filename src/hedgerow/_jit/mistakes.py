@@ -13,7 +13,7 @@ _REWORDED = {
     r"Unknown attribute '(\w+)' of type vector.*": r"a vector has no '\1', only indexes and len",
     r"Cannot resolve setattr: .*\)\.(\w+) = .*": r"'\1' is no field that can take this value",
     r"Untyped global name '(\w+)'.*": r"'\1' is not something that Numba can compile",
-    r"No implementation of function .*? >>> (.*?\))(?: |$).*": r"\1 is not supported",
+    r"No implementation of function .*? >{3} (.*?\))(?: |$).*": r"\1 is not supported",
     r"Signature mismatch: (\d+) argument.*": r"it must take \1 arguments, counting self",
     r"Invalid use of (\w+) with parameters (\(.*?\)).*": r"\1\2 is not supported",
 }
