@@ -148,7 +148,7 @@ def _draw(
 
 
 def _evenly(ordered: pl.Series, held: Ticks, taken: Ticks) -> pl.Series:
-    """From each run of `held` trajectories, `taken` at even steps from its lowest to its highest."""
+    """From each run of `held` trajectories, `taken` at even steps from lowest to highest."""
     source = np.repeat(np.arange(len(taken)), taken)
     turn = np.arange(len(source)) - (np.cumsum(taken) - taken)[source]
     rank = (2 * turn + 1) * held[source] // (2 * taken[source])
