@@ -143,7 +143,9 @@ def test_target_data_in_partitions(tmp_path, suffix):
         {"time-series.parquet": TRUTH.with_columns(as_of=date(2026, 1, 1))},
         {"oracle-output.csv": TRUTH.rename({"observation": "oracle_value"})},
         {
-            "latest-hosp.csv": TRUTH.rename({"target_end_date": "truth_date", "observation": "value"}),
+            "latest-hosp.csv": TRUTH.rename(
+                {"target_end_date": "truth_date", "observation": "value"}
+            ),
             "locations.csv": pl.DataFrame({"location": LOCATIONS, "population": 9}),
         },
         {"time-series.csv": TRUTH.with_columns(pl.col("location").str.strip_prefix("0"))},
@@ -194,7 +196,9 @@ def test_a_team_that_spells_things_its_own_way(tmp_path):
     hub = build(tmp_path)
     for path in hub.glob("model-output/b-high/*"):
         rows = pl.read_csv(path, infer_schema=False).rename(str.upper)
-        rows.with_columns(pl.col("LOCATION").str.strip_prefix("0")).write_csv(path, include_bom=True)
+        rows.with_columns(pl.col("LOCATION").str.strip_prefix("0")).write_csv(
+            path, include_bom=True
+        )
     assert_as_usual(hub)
 
 

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
@@ -147,23 +148,17 @@ def ensemble(
     settings = read_settings({"rule": rule})
     threads = None if threads is None else whole("threads", threads, least=1)
     lock = nullcontext() if state is None else locked(state)
-    with lock, using_threads(threads), collecting() as alerts:
-        saved, files = _open_state(state, model_id), list_model_files(Path(hub))
-        if exclude is not None:
-            patterns = [exclude] if isinstance(exclude, str) else [*map(str, exclude)]
-            new = [each for each in patterns if each not in saved.exclude]
-            check_excluded(new, [model_id, *{file.model for file in files}])
-            saved.exclude = patterns
-        files = [file for file in files if not matches(file.model, [model_id, *saved.exclude])]
+    with lock, using_threads(threads), collecting() as alerts, TemporaryDirectory() as scratch:
+        saved = _open_state(state, model_id, scratch)
+        files = _files_to_combine(Path(hub), saved, exclude)
         round_id, place = _choose_round(files, config, round), _places(files, config, saved.round)
         # A round that the state has passed is worked out afresh, and changes nothing.
         passed = saved.round is not None and place[round_id] < place[saved.round]
         first = 0 if passed or saved.round is None else place[saved.round]
         files = [file for file in files if first <= place[file.round] <= place[round_id]]
-        jobs = {} if passed else saved.jobs
-        if saved.jobs:
-            settings = {"rule": next(iter(saved.jobs.values())).settings.rule} | settings
-        truths = _read_truths(root, config, truth)
+        for job in saved.jobs.values():
+            settings.setdefault("rule", job.settings.rule)
+        truths, jobs = _read_truths(root, config, truth), {} if passed else saved.jobs
         table, parts = combine_round(files, config, round_id, truths, settings, jobs)
         result = Ensemble(
             table.rename(dict(config.spelling)),
@@ -178,7 +173,7 @@ def ensemble(
             result.write(output)
         # The state goes last: until it is saved, the job can simply be run again.
         if state is not None and not passed:
-            saved.round = round_id
+            saved.round, saved.files = round_id, [each for each in files if each.round == round_id]
             save_ensemble(saved, state)
     return result
 
@@ -188,16 +183,32 @@ def _check_folder(folder: Path) -> None:
         raise HedgerowError(f"{str(folder)!r} is not a folder. The hub decides the file's name.")
 
 
-def _open_state(path: PathLike | None, model_id: str) -> EnsembleState:
+def _open_state(path: PathLike | None, model_id: str, scratch: str) -> EnsembleState:
     if path is None:
         return EnsembleState(model_id)
     if not Path(path).exists():
         alert("new_state", f"There was no state {str(path)!r}, so a new one has started.")
         return EnsembleState(model_id)
-    saved = load_ensemble(path)
+    saved = load_ensemble(path, scratch)
     if saved.model_id != model_id:
         raise StateError(f"{path} is the state of {saved.model_id!r}, not of {model_id!r}.")
     return saved
+
+
+def _files_to_combine(
+    hub: Path, saved: EnsembleState, exclude: str | Sequence[str] | None
+) -> list[ModelFile]:
+    """The other models' files. The state remembers `exclude` until it is given again."""
+    files = list_model_files(hub)
+    if exclude is not None:
+        patterns = [exclude] if isinstance(exclude, str) else [*map(str, exclude)]
+        new = [each for each in patterns if each not in saved.exclude]
+        check_excluded(new, [saved.model_id, *sorted({file.model for file in files})])
+        saved.exclude = patterns
+    left_out = [saved.model_id, *saved.exclude]
+    if not any(file.round == saved.round and file.model != saved.model_id for file in files):
+        files += saved.files
+    return [file for file in files if not matches(file.model, left_out)]
 
 
 def _choose_round(files: Sequence[ModelFile], config: HubConfig, asked: str | date | None) -> str:

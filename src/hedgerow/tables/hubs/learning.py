@@ -10,8 +10,9 @@ import polars as pl
 
 from hedgerow._job.advance import advance
 from hedgerow._job.job import Job
+from hedgerow._job.run import Run
 from hedgerow._util.arrays import Flags, Floats
-from hedgerow.alerts import Alert
+from hedgerow.alerts import alert, collecting
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hubs.batch import hub_batch
 from hedgerow.tables.hubs.columns import (
@@ -40,6 +41,8 @@ from hedgerow.tables.times import read_times
 from hedgerow.tables.truth import blaming_truth
 
 _SAMPLE_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
+# Teams skip weeks, and hubs publish no outcomes for some of their tasks.
+_USUAL_IN_HUBS: set[str] = set()
 _ABOVE = "above the last threshold"
 
 
@@ -47,12 +50,10 @@ _ABOVE = "above the last threshold"
 class Learned:
     """What a job made of the round's tasks."""
 
-    job: Job
-    values: Floats | None
-    """By task and id; None while no outcome has taught the job anything."""
+    values: Floats
+    """By task and id."""
     weights: dict[str, float]
     """Each model's mean weight in the tasks that it forecast, as a multiple of an equal share."""
-    alerts: list[Alert]
 
 
 @dataclass(frozen=True)
@@ -66,35 +67,51 @@ class Learner:
     today: date
 
     def learn(
-        self, hub: Hub, current: Flags, target: Mapping[str, Any], saved: Job | None
-    ) -> Learned:
-        """Combine `hub`, whose tasks of the round are marked `current`."""
-        time, issued = str(self.calendar.time), str(self.calendar.issued)
-        is_cdf = hub.output_type == "cdf"
-        truth = self._truth(hub, target), OUTCOME
-        hub = _as_bins(hub) if is_cdf else hub
-        roles = {"time": (time,), "issued": issued, "known": VERSION}
-        request = Request(None, saved, {**self.settings, **roles}, None, None, None, None, None)
-        job, batch = hub_batch(hub, self.calendar, self.config, truth, request)
-        # A team may correct its file until the round closes.
-        run = advance(job, batch, keep_weights=True, reissue=True)
+        self, hub: Hub, current: Flags, target: Mapping[str, Any], job: Job | None
+    ) -> tuple[Job | None, Learned | None]:
+        """The job after `hub`'s earlier rounds, and what it makes of the tasks marked `current`.
 
-        ticks = read_times([hub.tasks[time]]).ticks[current]
+        The second is None while no outcome has taught the job anything. The round itself stays out
+        of the job, since teams may still add, correct or withdraw their files.
+        """
+        is_cdf = hub.output_type == "cdf"
+        truth = self._truth(hub, target)
+        hub = _as_bins(hub) if is_cdf else hub
+        if not current.all():
+            # The alerts of earlier rounds were raised when those were current.
+            job = self._run(hub.of_tasks(~current), truth, job).finish()
+        if job is None or not current.any():
+            return job, None
+        hub = hub.of_tasks(current)
+        run = self._run(hub, truth, job.copy())
+        ticks = read_times([hub.tasks[str(self.calendar.time)]]).ticks
         today = read_times([pl.Series([self.today])]).ticks[0]
-        settled = ~np.isnan(run.rows["outcome"]) & (run.rows["time"] < ticks.min(initial=today))
-        if not (settled.any() and current.any()):
-            return Learned(run.finish(), None, {}, run.alerts)
-        values = run.outputs["forecast"][current]
-        places = [run.job.experts.index(name) for name in hub.models]
-        weights = np.nan_to_num(run.outputs["weights"][current][:, places]).clip(0)
-        awake = hub.given[current] > 0
+        if not (
+            ~np.isnan(run.rows["outcome"]) & (run.rows["time"] < ticks.min(initial=today))
+        ).any():
+            return job, None
+        for each in run.alerts:
+            if each.kind not in _USUAL_IN_HUBS:
+                alert(**vars(each))
+        values = run.outputs["forecast"]
+        weights = run.outputs["weights"][:, [run.job.experts.index(name) for name in hub.models]]
         # A week that is already reported rewards echoing the report, which is no skill.
-        awake &= (ticks >= min(today, ticks.max()))[:, None]
-        shares = (weights * awake * awake.sum(axis=1, keepdims=True)).sum(axis=0)
+        awake = (hub.given > 0) & (ticks >= min(today, ticks.max()))[:, None]
+        shares = (np.nan_to_num(weights).clip(0) * awake * awake.sum(axis=1, keepdims=True)).sum(0)
         counts = zip(hub.models, shares, awake.sum(axis=0), strict=True)
         relative = {name: float(share / count) for name, share, count in counts if count}
-        values = values.cumsum(axis=1)[:, :-1].clip(0, 1) if is_cdf else values
-        return Learned(run.finish(), values, relative, run.alerts)
+        return job, Learned(values.cumsum(axis=1)[:, :-1] if is_cdf else values, relative)
+
+    def _run(self, hub: Hub, truth: LongTable, job: Job | None) -> Run:
+        """The run keeps its alerts, so that the caller can choose which to raise."""
+        roles = {"time": (self.calendar.time,), "issued": self.calendar.issued, "known": VERSION}
+        request = Request(None, job, {**self.settings, **roles}, None, None, None, None, None)
+        with collecting() as alerts:
+            earlier = len(alerts)
+            job, batch = hub_batch(hub, self.calendar, self.config, (truth, OUTCOME), request)
+            run = advance(job, batch, keep_weights=True)
+            run.alerts[:0], alerts[earlier:] = alerts[earlier:], []
+        return run
 
     def _truth(self, hub: Hub, target: Mapping[str, Any]) -> LongTable:
         """The target's outcomes that the round may know, each with the date of its version."""
@@ -121,6 +138,12 @@ class Learner:
             )
             if len(long.frame):
                 return long.keep(long.frame[VERSION] <= self.today)
+        if not by_id and (unnamed := [t for t in self.truths if not {*target} <= {*t.columns}]):
+            alert(
+                "no_target_data",
+                f"The target data with the columns {listing(unnamed[0].columns)} does not say "
+                f"which target it measures, so it teaches nothing. Add {listing(target)} to it.",
+            )
         nothing = {OUTCOME: pl.String if by_id else pl.Float64, VERSION: pl.Date}
         return LongTable(hub.tasks.clear().hstack(pl.DataFrame(schema=nothing)))
 

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from hedgerow._job.job import Job
-from hedgerow._util.arrays import Flags
 from hedgerow.alerts import alert
 from hedgerow.errors import StateError, listing
 from hedgerow.tables.hubs.columns import (
@@ -17,7 +16,7 @@ from hedgerow.tables.hubs.columns import (
     as_key,
     spelled_like,
 )
-from hedgerow.tables.hubs.config import HubConfig, ModelTask
+from hedgerow.tables.hubs.config import ModelTask
 from hedgerow.tables.hubs.learning import Learned
 from hedgerow.tables.hubs.pooling import Weights
 from hedgerow.tables.hubs.tasks import POINTS, Hub
@@ -56,18 +55,6 @@ class Part:
         if isinstance(self.forecasts, Hub):
             return self.forecasts.models_in(self.forecasts.given > 0)
         return [] if self.forecasts is None else sorted(self.forecasts[MODEL].unique())
-
-
-def of_their_round(hub: Hub, part: Part, config: HubConfig, round_id: str) -> Flags:
-    """Whether each task is of the round in its file's name, as a file that was copied is not."""
-    if config.round_column is None:
-        return np.ones(len(hub.tasks), bool)
-    stated, named = (hub.tasks[name].cast(pl.String) for name in (config.round_column, ROUND))
-    stray = (stated.ne_missing(named) & (named == round_id)).to_numpy()
-    if stray.any():
-        gave = hub.models_in(hub.given[stray] > 0)
-        alert_unlisted(part, f"rows of {listing(gave)}", f"their {stated.name} is not {round_id}")
-    return stated.eq_missing(named).to_numpy()
 
 
 def _listed_ids(part: Part) -> list[Any]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from hedgerow._job.job import Job
-from hedgerow._util.arrays import Flags, Floats
-from hedgerow.alerts import Alert, alert
+from hedgerow._util.arrays import Floats
+from hedgerow.alerts import alert
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hubs.columns import (
     MODEL,
@@ -23,7 +23,7 @@ from hedgerow.tables.hubs.config import HubConfig, ModelTask
 from hedgerow.tables.hubs.dates import Calendar, as_dates, read_calendar
 from hedgerow.tables.hubs.folder import ModelFile, read_model_files, rounds_of_rows
 from hedgerow.tables.hubs.learning import Learner, as_quantiles
-from hedgerow.tables.hubs.parts import Part, alert_unlisted, of_their_round, with_listed_ids
+from hedgerow.tables.hubs.parts import Part, alert_unlisted, with_listed_ids
 from hedgerow.tables.hubs.pooling import pooled_samples, weighted_mean
 from hedgerow.tables.hubs.submission import accepted, alert_missing, typed
 from hedgerow.tables.hubs.tasks import Hub, describe_task, read_hub
@@ -38,8 +38,8 @@ def combine_round(
     settings: Mapping[str, Any],
     jobs: dict[str, Job],
 ) -> tuple[pl.DataFrame, list[Part]]:
-    """The submission to `round_id`, from `files` up to that round. `jobs` are moved on to it."""
-    long, calendar = _read(files, config)
+    """The submission to `round_id`, from `files` up to it. `jobs` learn the earlier rounds."""
+    long, calendar = _read(files, config, round_id)
     learner = None
     if calendar.issued and calendar.time:
         dates = long.frame[calendar.issued].filter(long.frame[ROUND] == round_id).drop_nulls()
@@ -66,7 +66,9 @@ def combine_round(
     return table, [part for part in parts if part.rows]
 
 
-def _read(files: Sequence[ModelFile], config: HubConfig) -> tuple[LongTable, Calendar]:
+def _read(
+    files: Sequence[ModelFile], config: HubConfig, round_id: str
+) -> tuple[LongTable, Calendar]:
     """The hub's own columns, with each row's round and dates."""
     long = read_model_files(files, config)
     # A round need not have the task ids that only other rounds use.
@@ -75,7 +77,22 @@ def _read(files: Sequence[ModelFile], config: HubConfig) -> tuple[LongTable, Cal
     table = table.select(MODEL, *config.schema)
     calendar = read_calendar(table, config, None, None)
     table = table.with_columns(rounds_of_rows(long, files).alias(ROUND), **calendar.derived)
-    return replace(long, frame=table), calendar
+    return _of_their_round(replace(long, frame=table), config.round_column, round_id), calendar
+
+
+def _of_their_round(long: LongTable, column: str | None, round_id: str) -> LongTable:
+    """Leave out rows that are not of the round in their file's name, as in a copied file."""
+    if column is None:
+        return long
+    keys = long.frame.select(MODEL, ROUND, column)
+    groups = group_rows(keys)
+    found = keys[groups.first].cast(pl.String)
+    stray = found[column].ne_missing(found[ROUND])
+    if len(models := found.filter(stray, pl.col(ROUND) == round_id)[MODEL].unique().sort()):
+        alert(
+            "not_in_tasks", f"Left out rows of {listing(models)}: their {column} is not {round_id}."
+        )
+    return long.keep(~stray.gather(groups.codes)) if stray.any() else long
 
 
 def _parts(long: LongTable, config: HubConfig, round_id: str) -> Iterator[tuple[Part, LongTable]]:
@@ -120,32 +137,20 @@ def _learn(
         hub = with_listed_ids(hub, part, round_id, saved)
     else:
         return
-    hub = hub.of_tasks(of_their_round(hub, part, config, round_id) & hub.given.any(axis=1))
+    hub = hub.of_tasks(np.asarray(hub.given.any(axis=1)))
     current = (hub.tasks[ROUND] == round_id).to_numpy()
     if part.output_type != "sample":
         part.forecasts = hub.of_tasks(current)
         if part.output_type in ("quantile", "cdf"):
             part.forecasts.alert_missing_levels()
     if learner and is_dated and len(hub.tasks):
-        part.learned = learner.learn(hub, current, part.target, saved)
-        jobs[part.name] = part.learned.job
-        _pass_on(part.learned.alerts, hub, current, str(time))
-
-
-def _pass_on(alerts: Sequence[Alert], hub: Hub, current: Flags, time: str) -> None:
-    """Raise a job's alerts, except those about times that earlier rounds were done with."""
-    if not current.any():
-        return
-    times = as_dates(hub.tasks[time])
-    past = times.filter(times < times.filter(pl.Series(current)).min()).unique().sort().tail(2)
-    for each in alerts:
-        if not (isinstance(each.time, datetime) and len(past) and each.time.date() < past[0]):
-            alert(**vars(each))
+        job, part.learned = learner.learn(hub, current, part.target, saved)
+        jobs |= {} if job is None else {part.name: job}
 
 
 def _choose_weights(part: Part, parts: Sequence[Part]) -> None:
     """Its own weights, or else those of its target's other output types, or of other targets."""
-    taught = [each for each in parts if each.learned and each.learned.weights]
+    taught = [each for each in parts if each.learned]
     for source, lenders in [
         ("learned", [each for each in taught if each is part]),
         ("from its other output types", [each for each in taught if each.target == part.target]),

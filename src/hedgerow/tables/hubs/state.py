@@ -1,4 +1,8 @@
-"""An ensemble's state: one zip file, with an ordinary state file for each of its jobs."""
+"""An ensemble's state: one zip file, with an ordinary state file for each of its jobs.
+
+The jobs stop before the latest round, which stays open to late and corrected files. That round's
+files are kept beside them, for a next run whose hub no longer has them.
+"""
 
 import json
 import tempfile
@@ -10,6 +14,7 @@ from hedgerow._job.job import Job
 from hedgerow._job.storage import load_job, save_job
 from hedgerow._util.atomic import PathLike, replacing
 from hedgerow.errors import StateError
+from hedgerow.tables.hubs.folder import ModelFile
 
 _CONTENTS, _VERSION = "ensemble.json", 1
 
@@ -17,9 +22,11 @@ _CONTENTS, _VERSION = "ensemble.json", 1
 @dataclass
 class EnsembleState:
     model_id: str
+    exclude: list[str] = field(default_factory=list)
     round: str | None = None
     """The latest round that was combined."""
-    exclude: list[str] = field(default_factory=list)
+    files: list[ModelFile] = field(default_factory=list)
+    """That round's."""
     jobs: dict[str, Job] = field(default_factory=dict)
     """By target and output type, as in "wk inc flu hosp: quantile"."""
 
@@ -28,10 +35,10 @@ def is_ensemble_state(path: PathLike) -> bool:
     return zipfile.is_zipfile(path)
 
 
-def load_ensemble(path: PathLike) -> EnsembleState:
-    """Read the state, and refuse one that is not whole."""
+def load_ensemble(path: PathLike, scratch: PathLike) -> EnsembleState:
+    """Read the state, unpacking it in the folder `scratch`. Refuse one that is not whole."""
     try:
-        with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
+        with zipfile.ZipFile(path) as archive:
             saved = json.loads(archive.read(_CONTENTS))
             if saved["version"] > _VERSION:
                 raise StateError(f"{path} was saved by a newer hedgerow. Upgrade hedgerow.")
@@ -39,7 +46,11 @@ def load_ensemble(path: PathLike) -> EnsembleState:
                 name: load_job(archive.extract(f"{number}.state", scratch))
                 for number, name in enumerate(saved["jobs"])
             }
-            return EnsembleState(saved["model_id"], saved["round"], saved["exclude"], jobs)
+            files = [
+                ModelFile(Path(archive.extract(name, scratch)), model, saved["round"])
+                for name, model in saved["files"].items()
+            ]
+            return EnsembleState(saved["model_id"], saved["exclude"], saved["round"], files, jobs)
     except StateError:
         raise
     except (zipfile.BadZipFile, ValueError, LookupError, TypeError, RuntimeError, EOFError):
@@ -53,13 +64,16 @@ def load_ensemble(path: PathLike) -> EnsembleState:
 
 def save_ensemble(state: EnsembleState, path: PathLike) -> None:
     """Write the state in place of any old one, all at once."""
-    contents = vars(state) | {"version": _VERSION, "jobs": [*state.jobs]}
+    files = {file.path.name: file.model for file in state.files}
+    contents = vars(state) | {"version": _VERSION, "files": files, "jobs": [*state.jobs]}
     with (
         replacing(path) as draft,
-        zipfile.ZipFile(draft, "w") as archive,
+        zipfile.ZipFile(draft, "w", strict_timestamps=False) as archive,
         tempfile.TemporaryDirectory() as scratch,
     ):
         archive.writestr(_CONTENTS, json.dumps(contents))
+        for each in state.files:
+            archive.write(each.path, each.path.name)
         for number, job in enumerate(state.jobs.values()):
             save_job(job, file := Path(scratch, f"{number}.state"))
             archive.write(file, file.name)
