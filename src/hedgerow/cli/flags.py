@@ -128,7 +128,7 @@ def add_flags(
         group = parser.add_argument_group(heading)
         for name in names.split():
             spellings = ["-o", name] if name == "--output" else [name]
-            group.add_argument(*spellings, **{**_FLAGS[name], **changes.get(name[2:], {})})
+            group.add_argument(*spellings, **{**_FLAGS[name], **changes.get(name.lstrip("-"), {})})
 
 
 def library_options(flags: Namespace) -> dict[str, Any]:

@@ -208,7 +208,7 @@ def _are_levels(family: Sequence[re.Match[str]], mark: str, has_point: bool) -> 
 
 def _end(name: str, found: re.Match[str]) -> Compound:
     width, side = float(found["number"]), found["side"].lower()
-    nixtla = BAND.fullmatch(name) is not None
+    nixtla = BAND.fullmatch(name if found["model"] else f"_-{name}") is not None
     width *= 100 if width < 1 and not nixtla else 1
     if not 0 < width < 100:
         if nixtla:

@@ -85,12 +85,12 @@ def names_a_time(name: str) -> bool:
 
 def holds_stamps(column: pl.Series, outcomes: pl.Series | None) -> bool:
     """Whether numbers are dates, such as 2024 or 202401, and not forecasts of about that size."""
-    if not column.dtype.is_numeric():
+    if not column.dtype.is_numeric() and column.dtype != pl.String:
         return False
-    head, named = without_nan(column.head(1000)).drop_nulls(), names_a_time(column.name)
-    if not len(head) or not as_text(head).str.contains(_NAMED_STAMP if named else _STAMP).all():
+    head, named = as_text(column.head(1000)).drop_nulls(), names_a_time(column.name)
+    if not len(head) or not head.str.contains(_NAMED_STAMP if named else _STAMP).all():
         return False
-    if plain_name(column.name) in _COUNTERS and not _has_fractions(head):
+    if plain_name(column.name) in _COUNTERS and not head.str.contains(rf"^{_YEAR}\.").any():
         return True
     known = [] if outcomes is None or not outcomes.dtype.is_numeric() else numbers_of(outcomes)
     if not len(sizes := np.abs(np.extract(np.isfinite(known[:1000]), known[:1000]))):

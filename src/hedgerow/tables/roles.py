@@ -9,7 +9,7 @@ from hedgerow._job.inputs import plain_name
 from hedgerow._job.settings import Settings, read_settings
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.experts import PART_LIMITS, holds_stamps, is_date_part, names_a_time
-from hedgerow.tables.frames import TEXT, Frame
+from hedgerow.tables.frames import TEXT, Frame, as_text
 from hedgerow.tables.times import as_whole_numbers, holds_clock_times, holds_dates
 
 _USUAL = {"series": ("series", "unique_id"), "time": ("time", "ds"), "issued": ("cutoff",)}
@@ -63,7 +63,7 @@ def _time_columns(
     numbered = (name for name in map(frame.find, _NUMBERED_TIMES) if name in free)
     dates = (
         [name for name in free if holds_dates(frame[name])]
-        or [name for name in numbered if name and frame[name].dtype.is_numeric()][:1]
+        or [name for name in numbered if name and _holds_numbers(frame[name])][:1]
         or [name for name in free if _holds_unread_dates(frame[name])]
     )
     if len(dates) > 1:
@@ -81,13 +81,19 @@ def _time_columns(
     return _calendar(frame, [finest, *_parts_after(frame, finest, free)], keys)
 
 
+def _holds_numbers(column: pl.Series) -> bool:
+    if column.dtype not in TEXT:
+        return column.dtype.is_numeric()
+    return not as_text(column.head(50).drop_nulls()).cast(pl.Float64, strict=False).has_nulls()
+
+
 def _holds_unread_dates(column: pl.Series) -> bool:
     """Whether text is plainly the time, so that failing to read it must be an error."""
     if column.dtype not in TEXT or (len(column) > 1 and column.n_unique() == 1):
         return False
-    head = column.head(50).drop_nulls().cast(pl.String)
-    if not head.cast(pl.Float64, strict=False).has_nulls():
+    if _holds_numbers(column):
         return False
+    head = as_text(column.head(50).drop_nulls())
     sign = r"\d{4}|\d\W\d" if names_a_time(column.name) else _ANY_DATE
     return 2 * head.str.contains(sign).sum() > len(head) and not holds_clock_times(column)
 

@@ -190,9 +190,8 @@ def _settle_dates(
         if closest is None:
             cause = f"is not a date or a number. If it is a date, describe it with {FORMAT_HINT}"
             raise complain(spellings[0], cause)
-        raise complain(
-            first(closest.is_null()), f"is not a date of the form {closest.name!r}, as others are"
-        )
+        cause = f"is not a date of the form {closest.name!r}, as others are. See {FORMAT_HINT}"
+        raise complain(first(closest.is_null()), cause)
     complete = [reading for reading in complete if reading.name == preferred] or complete
     chosen, *others = complete
     for other in others:
