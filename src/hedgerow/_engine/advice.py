@@ -20,7 +20,7 @@ class Advice(Record):
     floor: float = setting()
     ceiling: float = setting()
     classes: bool = setting()
-    values: Matrix = issued("components", "experts")
+    values: Matrix = issued("components", "experts", start=math.nan)
     """NaN for a sleeper, for a level that an expert lacks, and in the padding."""
     awake: Vector = issued()
     """Each expert's degree in [0, 1]: 1 if it gave any value, unless the caller gave degrees."""
@@ -120,8 +120,8 @@ class Advice(Record):
         return float(sum_of(sums) / sum_of(counts))
 
     def median(self, component: int, room: Vector) -> float:
-        """The awake experts' median; `room` is an experts' vector to work in."""
-        below, above = middle_pair(self.values[component], room)
+        """The awake experts' median."""
+        below, above = middle_pair(self.values[component])
         return below + (above - below) / 2
 
     def find_middle(self) -> None:
@@ -129,7 +129,7 @@ class Advice(Record):
         if not self.has_middle:
             self.has_middle = True
             for component in range(len(self.values)):
-                below, above = middle_pair(self.values[component], self.degrees)
+                below, above = middle_pair(self.values[component])
                 self.below[component], self.above[component] = below, above
 
     def put_to_sleep(self, expert: int) -> None:

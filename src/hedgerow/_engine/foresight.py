@@ -51,8 +51,9 @@ class Foresight(Record):
         hits, misses = self.hits[side][expert], self.misses[side][expert]
         return float(hits / (hits + misses)) if hits - misses >= PROOF else 0.0
 
-    def add(self, expert: int, side: int, stretch: float, hit: bool) -> None:
-        self.hits[side][expert] = FADE * self.hits[side][expert] + (1.0 if hit else 0.0)
-        self.misses[side][expert] = FADE * self.misses[side][expert] + (0.0 if hit else 1.0)
+    def add(self, expert: int, side: int, stretch: float, hit: bool, is_new: bool) -> None:
+        if is_new:
+            self.hits[side][expert] = FADE * self.hits[side][expert] + (1.0 if hit else 0.0)
+            self.misses[side][expert] = FADE * self.misses[side][expert] + (0.0 if hit else 1.0)
         if hit:
             self.farthest[side][expert] = max(self.farthest[side][expert], stretch)

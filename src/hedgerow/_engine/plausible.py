@@ -4,10 +4,12 @@ import math
 
 from hedgerow._engine.rows import BOLD, NEGATIVE, TOO_LARGE, TOO_SMALL, ZERO
 from hedgerow._jit.records import Record, kept, setting
-from hedgerow._jit.steps import step
+from hedgerow._jit.steps import rare, step
 
 # A value within this many usual errors of the experts' median is never doubted.
 NEAR = 8.0
+# The exception is a placeholder outside the series' range, which need only lie this many away.
+ODD = 3.0
 # A value is too large at this many times the median, this many times the largest value seen, and
 # this many usual errors from the median, all at once. The first two also say what is too small.
 TIMES_MEDIAN, TIMES_RANGE, ERRORS = 5.0, 2.0, 30.0
@@ -27,6 +29,7 @@ HEAVIEST_MISS = 5.0
 
 
 @step
+@rare
 def is_placeholder(value: float) -> bool:
     """Whether feeds commonly write this number in place of a missing one."""
     size = abs(value)
@@ -68,6 +71,9 @@ class Plausible(Record):
         """What is added to the usual error because few rows prove little."""
         return 2 * abs(median) / ((self.count + 1) * (self.count + 1))
 
+    def has_reached(self, value: float) -> bool:
+        return self.lowest <= value <= self.highest
+
     def largest(self) -> float:
         return max(self.highest, -self.lowest, 0.0)
 
@@ -76,12 +82,13 @@ class Plausible(Record):
         least = max(CLEARANCE * self.largest(), CLEAR_ERRORS * self.error)
         return self.lowest if self.lowest > least else self.highest if self.highest < -least else 0
 
-    def is_ordinary(self, low: float, high: float, median: float, error: float) -> bool:
-        """A quick test that `judge` would pass every value from `low` to `high`."""
+    def is_ordinary(self, low: float, high: float, median: float) -> bool:
+        """A quick test that no value from `low` to `high` is suspect or bold."""
+        odd, near = ODD * self.error, max(NEAR * self.error, 0.99 * abs(median))
         return (
-            low >= min(self.lowest, median - NEAR * error)
-            and high <= max(self.highest, median + NEAR * error)
-            and high - low <= (TIMES_ANYWAY - 1) * self.slack * max(abs(median), error)
+            low >= min(self.lowest, median - odd)
+            and high <= max(self.highest, median + odd)
+            and max(high - median, median - low) <= near
         )
 
     def limit(self, median: float, error: float) -> float:
@@ -91,16 +98,17 @@ class Plausible(Record):
         limit = self.slack * min(limit, TIMES_ANYWAY * max(size, error, largest / 1000))
         return limit if self.has_moved or not self.count else UNTRIED * limit
 
+    @rare
     def judge(self, value: float, median: float, error: float) -> int:
         """Why `value` stands out in a row with this median and usual error; 0 if it does not."""
         if abs(value - median) <= NEAR * error:
             return 0
         if abs(value) > self.limit(median, error) > 0:
             return TOO_LARGE
-        if self.lowest <= value <= self.highest:
+        if self.has_reached(value):
             return 0
         nearest = self.nearest() if self.count else median
-        if nearest * median > 0:
+        if nearest * median > 0 and abs(median) > CLEAR_ERRORS * error:
             least = min(abs(median) / TIMES_MEDIAN, abs(nearest) / TIMES_RANGE) / self.slack
             if value * math.copysign(1.0, median) < least:
                 return ZERO if value == 0 else NEGATIVE if value < 0 < median else TOO_SMALL

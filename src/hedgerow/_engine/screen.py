@@ -7,67 +7,61 @@ outcome. Only `believes` changes what the screen remembers.
 import math
 
 from hedgerow._engine.advice import Advice
+from hedgerow._engine.baseline import CLOSE, FAINT, Baseline, middle_of
 from hedgerow._engine.faults import LARGEST
 from hedgerow._engine.foresight import Foresight, bears_out, side_of, stretch_of
 from hedgerow._engine.loop import Call
-from hedgerow._engine.median import middle_pair
-from hedgerow._engine.plausible import NEAR, YOUNG, Plausible, is_placeholder
+from hedgerow._engine.plausible import NEAR, ODD, YOUNG, Plausible, is_placeholder
 from hedgerow._engine.rows import BOLD, JUMPED, PLACEHOLDER, TOO_LARGE, TOO_SMALL, ZERO, mark
+from hedgerow._jit.lanes import is_number, sum_of, where
 from hedgerow._jit.layout import Spec
-from hedgerow._jit.records import Record, issued, kept, part, scratch
-from hedgerow._jit.steps import step
+from hedgerow._jit.records import issued, kept, part, scratch
+from hedgerow._jit.steps import rare, step
 from hedgerow._jit.vectors import Vector, blocks
 
 DEFAULT_TOLERANCE = 20.0
-# A median this many times beyond the range is taken to be in another unit.
-OTHER_UNIT = 30.0
-# Experts agree if half of them lie within one part in this many of their median.
-AGREED = 20.0
 # The outer quantiles may lie this many times further out than the middle one.
 TAILS = 30.0
+# A forecast within this many times the experts' median distance from their median is one of many.
+SPREADS = 12.0
 # A forecast may repeat a suspect outcome for this many outcomes after it.
 ECHO = 50.0
 # This many misses in a row, in one series, outweigh an expert's record in the pool.
 STUCK = 2.0
+# Only a forecast this many times larger or smaller than the median enters that record.
+EVENT = 2.0
+# Far forecasts with fewer outcomes than this between them foretell one event, and count once.
+APART = 3.0
 
 
 @step
-def unit_for(ratio: float) -> float:
-    """The power of two that is nearest to the power of ten nearest to `ratio`."""
-    return 2.0 ** math.floor(math.floor(math.log10(ratio) + 0.5) * math.log2(10.0) + 0.5)
+@rare
+def _nearest_middle(advice: Advice, outcome: float) -> float:
+    """Of the middle values of every component, the one nearest to the outcome."""
+    nearest = math.nan
+    for component in range(len(advice.values)):
+        for value in middle_of(advice.values[component]):
+            if value > -math.inf and not abs(nearest - outcome) <= abs(value - outcome):
+                nearest = value
+    return nearest
 
 
-class Screen(Record):
-    """All its values are in `unit`s, as is the advice once it has been inspected."""
+class Screen(Baseline):
+    """Once it has inspected the advice, that is in `unit`s too."""
 
-    plausible: Plausible = part()
     foresight: Foresight = part()
-    series_unit: float = kept(start=1.0)
     doubted: float = kept(start=math.nan)
-    """The latest suspect outcome, of which `since` believed ones have come after."""
     since: float = kept()
-    majority: float = kept()
-    """While most experts are far from the series' past: 1 if they were last right, -1 if wrong."""
+    """The latest suspect outcome, and how many have been believed since."""
     streak: Vector = kept()
     """How many of an expert's far forecasts in a row were hits, or if negative, misses."""
-    unit: float = issued(start=1.0)
-    """What the row's values were divided by: 1, unless the series has changed its unit."""
-    median: float = issued(start=math.nan)
-    """What the row's values are compared with."""
-    spread: float = issued()
-    """Unless the row is plainly ordinary, the experts' median distance from `median`."""
-    jumped: bool = issued()
-    """Whether `median` is itself far from the series' past."""
-    outvoted: float = issued(start=math.nan)
-    """The median of all experts, if it was passed over for a minority's value."""
+    last_far: Vector = kept(start=-math.inf)
+    """The series' count of outcomes at each expert's latest far forecast."""
     has_far: bool = issued()
-    far: Vector = issued()
-    """If `has_far`, the forecasts that the outcome may bear out, and NaN for the others."""
+    far: Vector = issued(start=math.nan)
+    """If `has_far`, the forecasts that stand out and may be borne out, and NaN for the others."""
     chances: Vector = scratch()
     """If `has_far`, the chance that a proven expert's far forecast is right, and 0 for the rest."""
-    sound: Vector = scratch()
-    distances: Vector = scratch()
-    room: Vector = scratch()
 
     def inspect(self, advice: Advice, call: Call, row: int) -> None:
         """Put the row's suspect forecasts to sleep, and mark them. It may leave nobody awake."""
@@ -81,38 +75,52 @@ class Screen(Record):
         ordinary = (
             plausible.count >= YOUNG
             and len(advice.values) == 1
-            and plausible.is_ordinary(advice.low[0], advice.high[0], median, plausible.error)
-            and plausible.is_ordinary(median, median, plausible.level, plausible.error)
+            and (plausible.has_reached(median) or not self.has_jumped(median))
+            and (
+                plausible.is_ordinary(advice.low[0], advice.high[0], median)
+                or self.is_scattered(advice)
+            )
         )
         if advice.attendance and not ordinary:
             self.examine(advice, call.expert_marks, row * len(advice.awake))
+        size = max(advice.high[middle], -advice.low[middle])
+        faint = FAINT if self.faint_run else FAINT / 4
+        self.faint = 0 < size < faint * plausible.size and not self.jumped
 
-    def nearer_middle(self, below: float, above: float) -> float:
-        """Of two middle values, the one nearer to the last; their mean could be half wild."""
-        level = self.plausible.level
-        return above if level - below > (1 + 1e-6) * (above - level) else below
+    def is_scattered(self, advice: Advice) -> bool:
+        """A quick test that the experts lie too far apart for any of them to stand out."""
+        values, median, low, high = advice.values[0], self.median, advice.low[0], advice.high[0]
+        reach, given, near = max(high - median, median - low) / SPREADS, 0.0, 0.0
+        for k in blocks(values):
+            given += where(is_number(values[k]), 1, 0)
+            near += where(abs(values[k] - median) < reach, 1, 0)
+        return (
+            2 * sum_of(near) < sum_of(given)
+            and (SPREADS * reach < abs(median) / 2 or not self.plausible.nearest())
+            and not is_placeholder(max(high, -low) * self.unit)
+            and not is_placeholder(low * self.unit)
+            and reach < LARGEST / SPREADS
+        )
 
-    def error(self) -> float:
-        """How far from `median` an outcome may be expected to lie."""
-        usual = self.plausible.usual_error(self.median) + self.plausible.allowance(self.median)
-        return max(usual, self.spread) if self.plausible.count < YOUNG else usual
-
-    def has_jumped(self, value: float) -> bool:
-        """Whether a value would be suspect in the series' last row."""
-        plausible, level = self.plausible, self.plausible.level
-        error = plausible.usual_error(level) + plausible.allowance(level)
-        return plausible.judge(value, level, error) > 0
-
+    @rare
     def examine(self, advice: Advice, marks: int, first: int) -> None:
         """The slow way, expert by expert. `first` is the row's first cell in `marks`."""
-        self.locate(advice)
         values, dropped = advice.values[len(advice.values) // 2], False
+        shift = self.locate(values)
+        if shift != 1:
+            advice.scale(1 / shift)
+        error = self.error()
+        if self.plausible.count < YOUNG and self.agreed:
+            # Few rows prove little, but the other experts' agreement stands in for them.
+            error = min(error, max(self.plausible.error, 2 * CLOSE * abs(self.median)))
+        least = ODD * error if self.plausible.count >= YOUNG else 0.0
         for k in blocks(values):
             self.far[k], self.chances[k] = math.nan, 0
         for expert in range(len(values)):
             if advice.awake[expert] > 0:
-                reason = self.judge_tails(advice, expert)
-                reason = reason if reason else self.judge_forecast(values[expert], expert)
+                reason = self.judge_tails(advice, expert, shift) if len(advice.values) > 1 else 0
+                if not reason and not abs(values[expert] - self.median) <= least:
+                    reason = self.judge_forecast(values[expert], expert, error)
                 if reason > 0:
                     advice.put_to_sleep(expert)
                     dropped = True
@@ -121,112 +129,69 @@ class Screen(Record):
         if dropped:
             advice.recount()
 
-    def locate(self, advice: Advice) -> None:
-        """Set `median` from the values that could be meant, and notice if it has jumped."""
-        plausible, sound = self.plausible, self.sound
-        values = advice.values[len(advice.values) // 2]
-        for k in blocks(values):
-            sound[k] = values[k]
-        for expert in range(len(values)):
-            value = values[expert]
-            seen = plausible.lowest <= value <= plausible.highest
-            if abs(value) > LARGEST or (not seen and is_placeholder(value * self.unit)):
-                sound[expert] = math.nan
-        below, above = middle_pair(sound, self.room)
-        if below == -math.inf:
-            # Nothing in the row can serve, so it is compared with the last.
-            self.median = plausible.level if plausible.count else math.nan
-            return
-        self.median = self.nearer_middle(below, above)
-        if not plausible.count:
-            self.median = above if abs(above) > abs(below) else below
-        self.spread = self.deviation()
-        if plausible.count >= YOUNG and self.has_jumped(self.median):
-            self.weigh_jump(advice)
-
-    def deviation(self) -> float:
-        """The median distance of `sound` from `median`."""
-        distances = self.distances
-        for k in blocks(distances):
-            distances[k] = abs(self.sound[k] - self.median)
-        below, above = middle_pair(distances, self.room)
-        # Of two experts, one is the median, and only the other says how far apart they may be.
-        return below if below > 0 else above
-
-    def weigh_jump(self, advice: Advice) -> None:
-        """Most experts are far from the series' past. Side with them, or with one who is not."""
-        plausible, median, level = self.plausible, self.median, self.plausible.level
-        steady = math.inf
-        for expert in range(len(self.sound)):
-            if abs(self.sound[expert] - level) < abs(steady - level):
-                steady = self.sound[expert]
-        larger = abs(median) > OTHER_UNIT * plausible.largest()
-        extreme = larger or 0 < OTHER_UNIT * abs(median) < abs(plausible.nearest())
-        distrusted = self.majority < 0 or (extreme and self.majority == 0)
-        if distrusted and not self.has_jumped(steady):
-            self.median, self.outvoted, self.spread = steady, median, 0.0
-            return
-        self.jumped = True
-        if extreme and plausible.nearest() * median > 0 and self.spread < abs(median) / 4:
-            shift = unit_for(abs(median) / math.sqrt(plausible.lowest * plausible.highest))
-            self.unit, self.median = self.unit * shift, median / shift
-            self.spread /= shift
-            advice.scale(1 / shift)
-            advice.find_middle()
-
     def judge(self, value: float) -> int:
         """Why a value of this row stands out, as a mark; 0 if it does not."""
         return self.judge_by(value, self.error())
 
+    @rare
     def judge_by(self, value: float, error: float) -> int:
         plausible, median = self.plausible, self.median
         if abs(value) * self.unit > LARGEST:
             return TOO_LARGE
-        if not plausible.lowest <= value <= plausible.highest and is_placeholder(value * self.unit):
-            # With nothing to compare it with, 999 may be meant, but hardly -999 or 9999.
-            if median != median:
-                return PLACEHOLDER if value < 0 or value > 1000 else 0
-            young = plausible.count < YOUNG and (value * median < 0 or value > 2 * abs(median))
-            if abs(value - median) > (NEAR * self.spread if young else NEAR * error):
-                return PLACEHOLDER
+        if is_placeholder(value * self.unit) and self.is_out_of_place(value, error):
+            return PLACEHOLDER
         reason = plausible.judge(value, median, error) if median == median else 0
-        if (reason == ZERO or reason == TOO_SMALL) and self.is_falling():  # noqa: SIM109
-            return BOLD
-        return reason
+        return BOLD if reason in (ZERO, TOO_SMALL) and self.is_falling() else reason
+
+    def is_out_of_place(self, value: float, error: float) -> bool:
+        """Whether a number that is often a placeholder is one here."""
+        plausible, median = self.plausible, self.median
+        if median != median:
+            # With nothing to compare it with, 999 may be meant, but hardly -999 or 9999.
+            return value < 0 or value > 1000
+        distance, is_apart = abs(value - median), value * median <= 0 or value > 2 * abs(median)
+        if plausible.has_reached(value):
+            return is_apart and distance > NEAR * error
+        is_young = plausible.count < YOUNG
+        return distance > (NEAR * self.spread if is_young and is_apart else ODD * error)
 
     def is_falling(self) -> bool:
         """Whether the median has begun to follow a run of outcomes down, out of the range."""
         nearest = abs(self.plausible.nearest())
         return self.since == 0 and abs(self.doubted) < abs(self.median) < 0.75 * nearest
 
-    def judge_tails(self, advice: Advice, expert: int) -> int:
+    def judge_tails(self, advice: Advice, expert: int, shift: float) -> int:
         """Why one of an expert's quantiles cannot be meant. Tails may be long, so few fail."""
         error = self.error()
-        for component in range(len(advice.values) if len(advice.values) > 1 else 0):
-            value, usual = advice.values[component][expert], abs(advice.below[component])
-            if value < 0 and self.judge(value) == PLACEHOLDER:
+        near = TAILS * self.plausible.limit(self.median, error)
+        for component in range(len(advice.values)):
+            value = advice.values[component][expert]
+            if value <= -99 / self.unit and self.judge_by(value, error) == PLACEHOLDER:
                 return PLACEHOLDER
-            limit = TAILS * self.plausible.limit(max(usual, abs(self.median)), error)
-            if abs(value) * self.unit > LARGEST or abs(value) > limit > 0:
+            # Of two middle values the smaller in size, since the other may be this very one.
+            usual = min(abs(advice.below[component]), abs(advice.above[component])) / shift
+            if abs(value) * self.unit > LARGEST or (
+                abs(value) > near > 0 and abs(value) > TAILS * usual
+            ):
                 return TOO_LARGE
         return 0
 
-    def judge_forecast(self, value: float, expert: int) -> int:
+    def judge_forecast(self, value: float, expert: int, error: float) -> int:
         """Why a forecast is set aside, or 0. One that its expert's record vouches for is not."""
-        error, size = self.error(), abs(self.median)
-        if self.plausible.count < YOUNG and 0 < self.spread < size / AGREED:
-            # Few rows prove little, but the other experts' agreement stands in for them.
-            error = min(error, max(self.plausible.error, 2 * size / AGREED))
         reason = self.judge_by(value, error) if value == value else 0
+        is_small = reason != BOLD and reason != TOO_LARGE and self.plausible.nearest() != 0
+        is_among_others = abs(value - self.median) <= SPREADS * self.spread
+        if is_among_others and not (is_small or reason == PLACEHOLDER):
+            return 0
         if not reason or reason == PLACEHOLDER or abs(value) * self.unit > LARGEST:
             return reason
-        if reason == BOLD and abs(value - self.median) <= NEAR * self.spread:
-            return 0
         if not self.echoes(value):
             self.has_far, self.far[expert] = True, value
             side, streak = side_of(value, self.median), self.streak[expert]
-            if self.foresight.covers(expert, side, stretch_of(value, self.median, self.error())):
-                self.chances[expert] = self.foresight.chance(expert, side) if streak > -STUCK else 0
+            stretch = stretch_of(value, self.median, self.error())
+            if self.foresight.covers(expert, side, stretch):
+                if streak > -STUCK and stretch >= EVENT:
+                    self.chances[expert] = self.foresight.chance(expert, side)
                 if streak > 0 or self.chances[expert] > 0:
                     return 0
         return max(reason, 0)
@@ -240,30 +205,34 @@ class Screen(Record):
     def believes(self, advice: Advice, call: Call, row: int, outcome: float) -> bool:
         """Take in an outcome, in the data's unit; return whether the row may teach."""
         plausible, outcome = self.plausible, outcome / self.unit
-        if not abs(self.median) < math.inf:
-            if abs(outcome) * self.unit <= LARGEST:
-                return True
-            mark(call.outcome_marks, row, TOO_LARGE)
-            return False
-        if abs(outcome - self.median) <= NEAR * plausible.error and not (
-            self.jumped or self.has_far or self.outvoted == self.outvoted
+        if (
+            plausible.count >= YOUNG
+            and plausible.is_ordinary(outcome, outcome, self.median)
+            and not (self.jumped or self.has_far or self.faint or self.faint_run)
+            and self.outvoted != self.outvoted
+            and self.unit == self.series_unit
         ):
             self.majority, self.since = 0.0, self.since + 1
             plausible.add(self.median, outcome, True)
             return True
+        at_issue = self.median
+        if not abs(at_issue) < math.inf:
+            # The row was issued before the job had a screen, or lacks the middle quantile.
+            self.median = _nearest_middle(advice, outcome * self.unit) / self.unit
+        believed = self.weigh(advice, call, row, outcome)
+        self.median = at_issue
+        return believed
+
+    @rare
+    def weigh(self, advice: Advice, call: Call, row: int, outcome: float) -> bool:
+        """The slow way of `believes`."""
         reason = self.judge(outcome)
-        if self.jumped and reason != PLACEHOLDER:
-            shift = self.series_unit / self.unit
-            if not bears_out(outcome, self.median, plausible.level * shift):
-                self.majority = -1.0
-                return False
-            if reason > 0 and shift != 1 and abs(outcome) < abs(self.median):
-                # The series has stopped, and what the experts still forecast is no new unit.
-                plausible.add(self.median / shift, outcome / shift, True)
-                return False
+        possible = reason != PLACEHOLDER and abs(outcome) * self.unit <= LARGEST
+        if self.jumped and possible and not self.follows_jump(outcome, reason > 0):
+            return False
         if self.outvoted == self.outvoted:
             self.majority = 1.0 if bears_out(outcome, self.outvoted, self.median) else -1.0
-        seer = self.seer(outcome) if self.has_far and reason != PLACEHOLDER else -1
+        seer = self.seer(outcome) if self.has_far and possible else -1
         if reason > 0 and seer < 0:
             self.doubted, self.since = outcome, 0.0
             mark(call.outcome_marks, row, reason)
@@ -271,9 +240,15 @@ class Screen(Record):
         self.since += 1
         if self.jumped:
             self.series_unit, self.majority = self.unit, 1.0
+        elif self.unit != self.series_unit:
+            return False
+        if self.median != self.median:
+            return True
+        if self.count_faint(outcome):
+            mark(call.expert_marks, row * len(self.far), JUMPED)
         if self.has_far:
             self.keep_records(outcome)
-        plausible.add(self.median, outcome, seer < 0)
+        self.plausible.add(self.median, outcome, seer < 0)
         # If the expert who foresaw the outcome was set aside, the row would teach only the others.
         return reason <= 0 or advice.awake[seer] > 0
 
@@ -287,13 +262,15 @@ class Screen(Record):
         return best
 
     def keep_records(self, outcome: float) -> None:
-        median, error = self.median, self.error()
+        median, error, count = self.median, self.error(), self.plausible.count
         for expert in range(len(self.far)):
             value, streak = self.far[expert], self.streak[expert]
             if value == value:
                 hit = bears_out(outcome, value, median)
                 stretch = stretch_of(value, median, error)
-                self.foresight.add(expert, side_of(value, median), stretch, hit)
+                is_new = count - self.last_far[expert] >= APART and stretch >= EVENT
+                self.foresight.add(expert, side_of(value, median), stretch, hit, is_new)
+                self.last_far[expert] = count if stretch >= EVENT else self.last_far[expert]
                 self.streak[expert] = max(streak, 0.0) + 1 if hit else min(streak, 0.0) - 1
 
 

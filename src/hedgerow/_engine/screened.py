@@ -12,7 +12,11 @@ from hedgerow._engine.rows import BOLD, mark
 from hedgerow._engine.screen import Screen, screen_spec, unchecked_advice
 from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import part, scratch
+from hedgerow._jit.steps import rare
 from hedgerow._jit.vectors import Vector, blocks, float64s
+
+# The share of the weight that goes to the leading expert's bold forecast, until one has failed.
+LEADER = 0.9
 
 
 class ScreenedCombining(Combining):
@@ -25,19 +29,22 @@ class ScreenedCombining(Combining):
     def issue(self, call: Call, row: int) -> int:
         advice, screen, weights = self.advice, self.screen, self.learner.weights
         advice.read(call, row)
+        screen.known_error = self.learner.usual_error()
         screen.inspect(advice, call, row)
         fault = self.consult(call, row)
         unit = screen.unit
         if unit != 1:
             advice.scale(unit)
-        if advice.attendance and (screen.has_far or screen.jumped or unit != 1):
-            # What was learned of the series' errors says nothing of a row that has jumped.
-            kept = 0.0 if screen.jumped else unit
+        is_strange = screen.jumped or screen.faint
+        if advice.attendance and (screen.has_far or is_strange or unit != 1):
+            # What was learned of the series' errors says nothing of a row of another size.
+            kept = 0.0 if is_strange else unit
             self.remix(call, row, kept * self.favour_proven(call, row))
             weights = self.weights
         self.publish(call, row, weights, fault)
         return fault
 
+    @rare
     def favour_proven(self, call: Call, row: int) -> float:
         """Set `weights`, and return the share that is left to the learner.
 
@@ -45,18 +52,22 @@ class ScreenedCombining(Combining):
         Learned weights would not do, as they mostly reflect the ordinary rows.
         """
         screen, learned, share, total = self.screen, self.learner.weights, 0.0, 0.0
+        chances = screen.chances
         for expert in range(len(learned) if screen.has_far else 0):
-            chance, distance = screen.chances[expert], abs(screen.far[expert] - screen.median)
-            share, total = max(share, chance), total + chance
+            distance = abs(screen.far[expert] - screen.median)
             noticeable = max(NEAR * screen.error(), abs(screen.median) / 4)
-            if not chance and learned[expert] * distance > noticeable:
+            if not chances[expert] and learned[expert] * distance > noticeable:
                 mark(call.expert_marks, row * len(learned) + expert, BOLD)
+                if learned[expert] > 0.5 and screen.streak[expert] >= 0:
+                    chances[expert] = LEADER
+            share, total = max(share, chances[expert]), total + chances[expert]
         for k in blocks(learned):
             self.weights[k] = (1 - share) * learned[k]
             if share:
                 self.weights[k] += share / total * screen.chances[k]
         return 1 - share
 
+    @rare
     def remix(self, call: Call, row: int, factor: float) -> None:
         """Mix the experts by `weights`, and add `factor` times the learner's offset."""
         self.advice.mix(self.weights, 1.0, self.final)
@@ -78,6 +89,7 @@ class ScreenedCombining(Combining):
             paid = scoring.loss_of(self.final, outcome) if countable else 0.0
             if not math.isfinite(paid):
                 return BAD_LOSS
+            screen.known_error = self.learner.usual_error()
             believed, unit = screen.believes(advice, call, row, outcome), screen.unit
             if believed:
                 if unit != 1:
