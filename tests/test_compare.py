@@ -86,7 +86,9 @@ def test_bare_losses_as_an_array_or_a_table():
 def test_an_expert_may_be_called_mean():
     scores = hr.compare(TABLE.rename({"biased": "mean"}), rules=[]).scores
     assert scores["mean"] == pytest.approx(1)
-    assert scores["mean (baseline)"] == hr.combine(TABLE, rule="mlpoly").scores["mean"]
+    assert scores["mean (baseline)"] == pytest.approx(
+        hr.combine(TABLE, rule="mlpoly").scores["mean"]
+    )
 
 
 def test_only_the_best_of_many_experts_are_printed():
@@ -113,3 +115,54 @@ def test_a_path_holds_forecasts(tmp_path):
     TABLE.fill_nan(None).write_csv(tmp_path / "table.csv")
     from_file = hr.compare(tmp_path / "table.csv", rules=[]).scores
     assert from_file == pytest.approx(hr.compare(TABLE, rules=[]).scores)
+
+
+@pytest.mark.parametrize("rule", ["auto", "mlpoly"])
+def test_leaving_an_expert_out_is_a_run_without_it(rule):
+    timing = {"block": 2, "delay": 1, "loss": "absolute"}
+    prior = {"good": 1, "biased": 2, "poor": 3}
+    comparison = hr.compare(TABLE, rules=rule, prior=prior, **timing)
+    whole = hr.combine(TABLE, rule=rule, prior=prior, **timing).scores["hedgerow"]
+    assert len(comparison.without) == 3
+    for absence in comparison.without:
+        rest = {name: weight for name, weight in prior.items() if name != absence.expert}
+        rerun = hr.combine(TABLE.drop(absence.expert), rule=rule, prior=rest, **timing)
+        assert absence.loss == pytest.approx(rerun.scores["hedgerow"])
+        assert absence.cost == pytest.approx(absence.loss - whole)
+        assert absence.relative_cost == pytest.approx(absence.loss / whole - 1)
+    assert f"{comparison.reference}'s loss without each expert" in str(comparison)
+    assert not hr.compare(TABLE, rules=rule, leave_out=False).without
+
+
+def test_rows_that_only_one_expert_answered_are_counted_when_it_is_left_out():
+    forecasts = np.c_[Y + 1, np.where(np.arange(120) < 30, np.nan, Y - 1)]
+    lost = {each.expert: each.rows_lost for each in hr.compare(forecasts, Y, rules="boa").without}
+    assert lost == {"0": 30, "1": 0}
+
+
+def test_leaving_out_works_on_bare_losses():
+    losses = RNG.random((50, 3)) + np.array([0, 1, 1])
+    first = hr.compare(losses, rules="flipflop", delay=2).without[0]
+    assert first.expert == "0"
+    assert first.loss == pytest.approx(hr.allocate(losses[:, 1:], delay=2).loss.mean())
+
+
+def test_differences_from_the_first_rule_are_tested():
+    entries = {entry.name: entry for entry in hr.compare(TABLE, rules=["mlpoly", "boa"]).entries}
+    assert entries["poor"].p_value < 0.001
+    assert 0 < entries["BOA"].p_value <= 1
+    assert entries["MLPoly"].p_value is entries["best expert"].p_value is None
+    assert entries["mean"].relative_loss == 1
+
+
+def test_single_rules_and_oracles_run_without_the_context():
+    table = TABLE.with_columns(heat=pl.col("time") % 7 * 1.0, limit=pl.lit(1.5))
+    options = {"context": "heat", "floor": -1, "cap": "limit", "exclude": "poor"}
+    scores = hr.compare(table, rules=["auto", "mlpoly"], **options).scores
+    assert not {"heat", "limit", "poor"} & scores.keys()
+    assert scores["Auto"] == pytest.approx(hr.combine(table, **options).scores["hedgerow"])
+    alone = hr.combine(table.drop("heat", "poor"), rule="mlpoly", floor=-1, cap="limit")
+    assert scores["MLPoly"] == pytest.approx(alone.scores["hedgerow"])
+    assert hr.hindsight(table, **options).experts == ["good", "biased"]
+    beside = hr.compare(np.c_[Y + 1, Y - 2], Y, context=np.arange(120.0)[:, None] % 3, rules="boa")
+    assert beside.scores["0"] == pytest.approx(1)

@@ -1,102 +1,36 @@
 """Rules, experts, plain averages and oracles in one ranking."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, fields
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
+from hedgerow._api.allocation import Allocation
+from hedgerow._api.comparison import Absence, Comparison, Entry, Kind
 from hedgerow._api.result import Result
 from hedgerow._job.catalogue import CATALOGUE, DEFAULT_RULE, RuleLike, as_rule
+from hedgerow._scores.significance import relative_loss
+from hedgerow._scores.totals import MEAN, MEDIAN
+from hedgerow._util.arrays import Floats
 from hedgerow._util.checks import whole
 from hedgerow.errors import HedgerowError
-from hedgerow.oracles.hindsight import DEFAULT_SWITCHES, Hindsight, hindsight
-from hedgerow.report.summary import as_json, counted, figure, lay_out, printable
+from hedgerow.oracles.hindsight import DEFAULT_SWITCHES, Hindsight, read_hindsight
+from hedgerow.oracles.leaving_out import played_without
+from hedgerow.report.summary import (
+    as_json,
+    counted,
+    figure,
+)
 from hedgerow.rules.base import Method, Recipe
-
-if TYPE_CHECKING:
-    import polars as pl
 
 # Each rule compiles at its first use, so the default is one or two of each family.
 _USUAL_RULES = ("mlpoly", "boa", "adahedge", "flipflop", "hedge")
-_EXPERTS_PRINTED = 10
+# Work is counted in the experts' values that are read; a row and a run each cost some besides.
+_LEAVING_OUT_BUDGET, _NUMBERS_PER_ROW, _NUMBERS_PER_RUN = 200_000_000, 20, 50_000
 
-
-@dataclass(frozen=True)
-class Entry:
-    """One line of a ranking."""
-
-    name: str
-    kind: Literal["rule", "expert", "baseline", "oracle"]
-    loss: float
-    """The mean over the same rows for all: the others' mean stands in for an expert asleep."""
-    rows_answered: int
-    loss_when_awake: float
-    note: str = ""
-
-    @property
-    def hindsight(self) -> bool:
-        """Whether it was chosen knowing the outcomes, so that nobody could have played it."""
-        return self.kind == "oracle"
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison:
-    """What `compare` returns."""
-
-    entries: list[Entry]
-    """From the least loss to the largest."""
-    skipped: dict[str, str]
-    """Why each rule that was not asked for by name could not run."""
-    hindsight: Hindsight
-
-    @property
-    def scores(self) -> dict[str, float]:
-        """Mean losses by name. A name that an expert shares with another entry gets its kind."""
-        experts = set(self.hindsight.experts)
-        return {
-            f"{e.name} ({e.kind})" if e.kind != "expert" and e.name in experts else e.name: e.loss
-            for e in self.entries
-        }
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        """The comparison as JSON data."""
-        loss = self.hindsight.evidence.setup.loss
-        return {
-            "loss": loss and str(loss),
-            "scored_rows": len(self.hindsight.evidence.rows),
-            "ranking": [
-                {"rank": rank, "name": e.name, "kind": e.kind, "hindsight": e.hindsight}
-                | as_json(asdict(e))
-                for rank, e in enumerate(self.entries, 1)
-            ],
-            "skipped": self.skipped,
-        }
-
-    @property
-    def table(self) -> "pl.DataFrame":
-        """The ranking as a polars dataframe."""
-        import polars as pl
-
-        return pl.DataFrame(self.summary["ranking"])
-
-    def __repr__(self) -> str:
-        experts = [entry for entry in self.entries if entry.kind == "expert"]
-        hidden, ranking = set(experts[_EXPERTS_PRINTED:]), []
-        for rank, entry in enumerate(self.entries, 1):
-            if entry not in hidden:
-                label = f"{rank:>{len(str(len(self.entries)))}}  {printable(entry.name)}"
-                kind = "hindsight" if entry.hindsight else entry.kind
-                ranking.append((label, entry.loss, f"{kind:<9}  {entry.note}"))
-        sleepers = any(entry.note for entry in experts)
-        facts = [
-            ("Hindsight", "chosen knowing every outcome; nobody could have played it"),
-            ("Sleepers", "the mean of the others stands in for an expert asleep" * sleepers),
-            ("Not shown", counted(len(hidden), "worse expert") * bool(hidden)),
-            ("Not run", ", ".join(self.skipped)),
-        ]
-        return lay_out(f"{self.hindsight.heading}:", ranking, facts)
+_Line = tuple[str, Kind, Floats, dict[str, Any]]
+"""A forecaster's name and kind, its loss in each row, and any other fields of its `Entry`."""
 
 
 def compare(
@@ -105,6 +39,7 @@ def compare(
     *,
     rules: RuleLike | Iterable[RuleLike] | None = None,
     switches: int | None = DEFAULT_SWITCHES,
+    leave_out: bool | None = None,
     bare: bool | None = None,
     **options: Any,
 ) -> Comparison:
@@ -114,33 +49,93 @@ def compare(
         data, y, bare, **options: as for `hindsight`. Rules run under the timing that they give.
         rules: rules or their names, or "all"; by default the default rule and a few others.
         switches: how often the best sequence of experts may switch; None leaves it out.
+        leave_out: whether to run the first rule again without each expert in turn. By default it
+            does, starting with the heaviest, as far as about ten seconds' work allows.
+
+    >>> import hedgerow as hr
+    >>> forecasts, outcomes = [[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0]
+    >>> comparison = hr.compare(forecasts, outcomes, experts=["low", "high"], rules="hedge")
+    >>> comparison.scores["low"], comparison.without[0].expert, comparison.without[0].loss
+    (1.0, 'low', 4.0)
     """
     named = None
     if rules is not None and not (isinstance(rules, str) and rules == "all"):
         listed = rules if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
         named = [as_rule(rule) for rule in listed]
     switches = None if switches is None else whole("switches", switches)
-    best = hindsight(data, y, bare=bare, **options)
-    evidence, skipped = best.evidence, {}
-
-    def everywhere(name: str, kind: Any, loss: float, note: str = "") -> Entry:
-        return Entry(name, kind, float(loss), len(evidence.rows), float(loss), note)
-
-    entries = []
+    if leave_out not in (None, True, False):
+        raise HedgerowError(f"leave_out must be True or False, not {leave_out!r}.")
+    pooled = DEFAULT_RULE if named is None else next((each for each in named if each.pooled), None)
+    best = read_hindsight(data, y, bare, options, pooled)
+    evidence, skipped, reference = best.evidence, {}, None
+    rows: list[_Line] = []
     for rule in dict.fromkeys(_candidates(best, rules is not None) if named is None else named):
         try:
-            entries.append(
-                everywhere(_label(rule), "rule", evidence.losses(best.played(rule)).mean())
-            )
+            run = best.replay(rule)
         except HedgerowError as error:
             if named is not None:
                 raise
             skipped[rule.name] = str(error)
-    entries += _experts(best)
-    entries += [everywhere(name, "baseline", loss) for name, loss in _baselines(best).items()]
-    entries += [everywhere(o.name, "oracle", o.loss, o.note) for o in best.oracles(switches)]
+            continue
+        reference = reference or run
+        rows.append((_label(rule), "rule", evidence.losses(best.played_in(run)), {}))
+    baselines = _baselines(best)
+    rows += _experts(best)
+    rows += [(name, "baseline", losses, {}) for name, losses in baselines.items()]
+    for oracle in best.oracles(switches):
+        rows.append((oracle.name, "oracle", oracle.losses[evidence.rows], {"note": oracle.note}))
+    is_panel = isinstance(best.run, Result) and best.run._scored.sheet.is_relative
+    ours = None if reference is None else rows[0][2]
+    entries = [_entry(best, row, ours, baselines["mean"] if is_panel else None) for row in rows]
     # Losses that differ only by rounding keep this order, in which an oracle follows its equal.
-    return Comparison(sorted(entries, key=lambda e: float(f"{e.loss:.12g}")), skipped, best)
+    entries.sort(key=lambda entry: float(f"{entry.loss:.12g}"))
+    if reference is None:
+        return Comparison(entries, skipped, best, None, [])
+    given = {name: value for name, value in options.items() if value is not None}
+    absences = [_absence(best, reference, k, given) for k in _to_leave_out(reference, leave_out)]
+    absences.sort(key=lambda absence: -np.nan_to_num(absence.cost, nan=np.inf))
+    return Comparison(entries, skipped, best, rows[0][0], absences)
+
+
+def _entry(best: Hindsight, line: _Line, ours: Floats | None, plain: Floats | None) -> Entry:
+    """`ours` are the first rule's losses, and `plain` the plain mean's in a panel."""
+    name, kind, losses, facts = line
+    loss, evidence = float(losses.mean()), best.evidence
+    facts = {"rows_answered": len(losses), "loss_when_awake": loss} | facts
+    if ours is not None and losses is not ours and kind != "oracle":
+        facts["p_value"] = as_json(evidence.test(ours, losses).p_value)
+    if plain is not None:
+        by_series = (losses, plain, np.ones(len(plain)))
+        sums = (np.add.reduceat(each, np.r_[0, evidence.starts]) for each in by_series)
+        facts["relative_loss"] = float(relative_loss(*sums))
+    return Entry(name, kind, loss, **facts)
+
+
+def _to_leave_out(run: Result | Allocation, leave_out: bool | None) -> list[int]:
+    count = len(run.experts)
+    if leave_out is False or count < 2:
+        return []
+    cost = len(run.regret) * (count * run._standing.setup.components + _NUMBERS_PER_ROW)
+    most = count if leave_out else max(_LEAVING_OUT_BUDGET // (cost + _NUMBERS_PER_RUN), 1)
+    if most >= count:
+        return [*range(count)]
+    return [run.experts.index(name) for name in [*run.summary["weights"]][:most]]
+
+
+def _absence(
+    best: Hindsight, run: Result | Allocation, expert: int, options: dict[str, Any]
+) -> Absence:
+    evidence, ours = best.evidence, best.played_in(run)
+    played = played_without(run, expert, options)[evidence.rows]
+    lost = np.isnan(played).all(axis=1)
+    before = np.where(lost, np.nan, evidence.losses(ours))
+    # A quantile level that only this expert gave is scored as it was.
+    after = np.where(lost, np.nan, evidence.losses(np.where(np.isnan(played), ours, played)))
+    gain, kept = evidence.test(after, before), np.count_nonzero(~lost) or np.nan
+    loss = float(np.nansum(after) / kept)
+    cost = 0.0 if gain.ratio == 1 else loss - float(np.nansum(before) / kept)
+    shares = as_json(gain.ratio - 1), as_json(gain.p_value)
+    return Absence(best.experts[expert], loss, cost, *shares, int(lost.sum()))
 
 
 def _candidates(best: Hindsight, every: bool) -> list[Method]:
@@ -160,21 +155,20 @@ def _label(rule: Recipe) -> str:
     return f"{rule.name}({shown})" if shown else rule.name
 
 
-def _experts(best: Hindsight) -> Iterator[Entry]:
+def _experts(best: Hindsight) -> Iterator[_Line]:
     losses, awake = best.evidence.expert_losses, best.evidence.awake.any(axis=1)
     counts, totals = awake.sum(axis=0), losses.sum(axis=0, where=awake)
-    for name, loss, count, total in zip(
-        best.experts, losses.mean(axis=0), counts, totals, strict=True
-    ):
+    for name, each, count, total in zip(best.experts, losses.T, counts, totals, strict=True):
         if count:
             own = float(total / count)
             note = f"{figure(own)} on its {counted(count, 'row')}" if count < len(losses) else ""
-            yield Entry(name, "expert", float(loss), int(count), own, note)
+            facts = {"rows_answered": int(count), "loss_when_awake": own, "note": note}
+            yield name, "expert", each, facts
 
 
-def _baselines(best: Hindsight) -> dict[str, float]:
+def _baselines(best: Hindsight) -> dict[str, Floats]:
     if isinstance(best.run, Result):
-        totals = best.run.totals
-        return {"mean": totals.average(totals.mean), "median": totals.average(totals.median)}
+        losses = best.run._scored.sheet.losses[best.evidence.rows]
+        return {"mean": losses[:, MEAN], "median": losses[:, MEDIAN]}
     # Equal weights pay the mean loss; no weights pay the median.
-    return {"mean": best.evidence.mix(np.ones(len(best.experts))).mean()}
+    return {"mean": best.evidence.mix(np.ones(len(best.experts)))[:, 0]}

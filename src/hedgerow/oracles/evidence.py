@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._api.allocate import Allocation
+from hedgerow._api.allocation import Allocation
 from hedgerow._api.result import Result
 from hedgerow._engine.scoring import LOG
+from hedgerow._scores.significance import GainTest
+from hedgerow._scores.totals import COMBINED
 from hedgerow._util.arrays import Flags, Floats
 from hedgerow.errors import HedgerowError
 from hedgerow.oracles.objective import Objective
@@ -30,26 +32,35 @@ class Evidence:
     values: Floats
     """(rows, components, experts); NaN is an expert asleep."""
     outcomes: Floats
+    test: GainTest
+    """For losses in the order of `rows`."""
 
     @classmethod
     def of(cls, run: Result | Allocation) -> "Evidence":
-        size, setup = len(run.regret), run.standing.setup
+        size, setup, suspect = len(run.regret), run._standing.setup, None
         if isinstance(run, Allocation):
-            source, outcomes, series = run.source, run.loss, np.zeros(size, np.int32)
-            order = run.losses.order if run.losses else None
+            source, outcomes, series = run._source, run.loss, np.zeros(size, np.int32)
+            order = run._losses.order if run._losses else None
             rows = np.arange(size) if order is None else order
+            times, overlap = rows.argsort(), 0.0
         else:
-            source, outcomes, series = run.run.batch.source, run.outcomes, run.series_of_row
-            clocks = [run.run.rows[key][:size] for key in ("issued", "time") if key in run.run.rows]
-            rows = np.lexsort([*clocks, series])
+            sheet, source = run._scored.sheet, run._scored.run.batch.source
+            outcomes = np.where(np.isnan(sheet.losses[:, COMBINED]), np.nan, sheet.outcomes)
+            series, times, overlap = sheet.column("series"), sheet.column("time"), sheet.overlap
+            rows = np.lexsort([sheet.column("issued"), times, series])
+            suspect = sheet.suspects("expert_marks")
         rows = rows[(source.has_values() & ~np.isnan(outcomes))[rows]]
         if not len(rows):
             raise HedgerowError("No row has both a forecast and an outcome: nothing can be scored.")
         values = np.ascontiguousarray(source.take(rows))
+        if suspect is not None:
+            values = np.where(suspect[rows, None], np.nan, values)
         if setup.classes:
             values /= values.sum(axis=1, keepdims=True)
         starts = np.flatnonzero(np.diff(series[rows])) + 1
-        return cls(setup, size, rows, starts, values, outcomes[rows])
+        return cls(
+            setup, size, rows, starts, values, outcomes[rows], GainTest(times[rows], overlap)
+        )
 
     @cached_property
     def awake(self) -> Flags:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._api.allocate import Allocation, allocate
+from hedgerow._api.allocate import allocate
+from hedgerow._api.allocation import Allocation
 from hedgerow._api.combine import combine
 from hedgerow._api.result import Result
 from hedgerow._engine.scoring import SQUARE
+from hedgerow._job.catalogue import DEFAULT_RULE
 from hedgerow._job.inputs import is_path, is_table
 from hedgerow._job.labels import vote_labels
 from hedgerow._util.arrays import Floats
@@ -31,7 +33,7 @@ from hedgerow.rules.rate_grid import DEFAULT_RATES
 MOST_MIXED_EXPERTS = 5000
 DEFAULT_SWITCHES = 10
 # These concern a running job or its output, not a finished table.
-_NOT_OFFERED = {"rule", "resume", "reissue", "window", "level", "awake", "keep_weights"}
+_NOT_OFFERED = {"rule", "resume", "reissue", "window", "level", "awake", "keep_weights", "retract"}
 
 
 class NotAdmitted(HedgerowError):
@@ -69,10 +71,22 @@ def hindsight(data: Any, y: Any = None, *, bare: bool | None = None, **options: 
         y: the outcomes, or the name of their column.
         bare: whether `data` holds losses. By default, an array without `y` does.
         **options: the keywords of `combine` or `allocate` that describe the table, its loss and its
-            timing.
+            timing. Oracles and single rules run without `context`.
+
+    >>> import hedgerow as hr
+    >>> best = hr.hindsight([[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0], experts=["low", "high"])
+    >>> best.expert.note, best.convex.weights.round(2).tolist()
+    ('low', [0.67, 0.33])
     """
+    return read_hindsight(data, y, bare, options, None)
+
+
+def read_hindsight(
+    data: Any, y: Any, bare: bool | None, options: dict[str, Any], first: Method | None
+) -> "Hindsight":
+    """If the rule `first` can run on the table, what it sets aside is left out of all scores."""
     if bare is None:
-        bare = y is None and not is_table(data) and not is_path(data)
+        bare = y is None and not _has_columns(data)
     if bare and y is not None:
         raise HedgerowError("Bare losses have no outcomes: leave y out.")
     parameters = inspect.signature(allocate if bare else combine).parameters.values()
@@ -87,22 +101,50 @@ def hindsight(data: Any, y: Any = None, *, bare: bool | None = None, **options: 
     def replay(rule: Method) -> Result | Allocation:
         if bare:
             return allocate(data, rule, keep_weights=False, **given)
-        run = combine(data, y, rule=rule, keep_weights=False, **given)
+        own = given if rule.pooled else _without_context(data, given)
+        run = combine(data, y, rule=rule, keep_weights=False, **own)
         # Later rules must be judged by this loss, whatever their own default.
         given["loss"] = run.settings.loss
         return run
 
-    return Hindsight(replay)
+    if "context" in given:  # only a rule that takes the context can check it
+        return Hindsight(replay, first or DEFAULT_RULE)
+    if first and not bare:
+        with suppress(HedgerowError):
+            return Hindsight(replay, first)
+    # Any rule would do to read and check the table; this one takes every mode.
+    return Hindsight(replay, Hedge())
+
+
+def _without_context(data: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The options for a single rule, which must not take a context column for an expert."""
+
+    def listed(names: Any) -> list[str]:
+        return [names] if isinstance(names, str) else [*map(str, names)]
+
+    options = dict(options)
+    if (context := options.pop("context", None)) is not None and _has_columns(data):
+        options["exclude"] = [*listed(options.get("exclude", ())), *listed(context)]
+    return options
+
+
+def _has_columns(data: Any) -> bool:
+    """Whether it is a table or a file, or several of them."""
+    if isinstance(data, Mapping):
+        return True
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    return is_table(first) or is_path(first)
 
 
 class Hindsight:
     """The oracles of one table. Each is worked out when first asked for."""
 
-    def __init__(self, replay: Callable[[Method], Result | Allocation]) -> None:
-        self.replay = replay
-        # Any rule would do to read and check the table; this one takes every mode.
-        self.run = replay(Hedge())
+    def __init__(self, replay: Callable[[Method], Result | Allocation], first: Method) -> None:
+        self._replay, self._first, self.run = replay, first, replay(first)
         self.experts, self.evidence = self.run.experts, Evidence.of(self.run)
+
+    def replay(self, rule: Method) -> Result | Allocation:
+        return self.run if rule == self._first else self._replay(rule)
 
     @cached_property
     def expert(self) -> Oracle:
@@ -176,9 +218,12 @@ class Hindsight:
 
     def played(self, rule: Method) -> Floats:
         """A rule's forecasts for the scored rows, or what it paid on bare losses."""
-        run = self.replay(rule)
-        values = run.loss[:, None] if isinstance(run, Allocation) else run.run.outputs["forecast"]
-        return values[self.evidence.rows]
+        return self.played_in(self.replay(rule))
+
+    def played_in(self, run: Result | Allocation) -> Floats:
+        if isinstance(run, Allocation):
+            return run.loss[self.evidence.rows, None]
+        return run._scored.run.outputs["forecast"][self.evidence.rows]
 
     def oracles(self, switches: int | None = DEFAULT_SWITCHES) -> list[Oracle]:
         """Every oracle that this input admits."""
@@ -188,7 +233,10 @@ class Hindsight:
                 found.append(getattr(self, name))
         if switches is not None:
             found.append(self.switching(switches))
-        return [*found, self.rate()]
+        # Hedge refuses a value as wild as 2e73, which Auto sets aside.
+        with suppress(HedgerowError):
+            found.append(self.rate())
+        return found
 
     @property
     def heading(self) -> str:
@@ -223,6 +271,6 @@ class Hindsight:
         if isinstance(self.run, Result):
             forecast = evidence.scatter(values if setup.levels or setup.classes else values[:, 0])
             if self.run.settings.loss.on_votes:
-                forecast = vote_labels(forecast, self.run.run.job.labels)
+                forecast = vote_labels(forecast, self.run._scored.run.job.labels)
         mean, losses = float(losses.mean()), evidence.scatter(losses)
         return Oracle(name=name, loss=mean, note=note, losses=losses, forecast=forecast, **choice)
