@@ -117,7 +117,7 @@ def test_a_path_holds_forecasts(tmp_path):
     assert from_file == pytest.approx(hr.compare(TABLE, rules=[]).scores)
 
 
-@pytest.mark.parametrize("rule", ["auto", "mlpoly"])
+@pytest.mark.parametrize("rule", ["auto", "boa"])
 def test_leaving_an_expert_out_is_a_run_without_it(rule):
     timing = {"block": 2, "delay": 1, "loss": "absolute"}
     prior = {"good": 1, "biased": 2, "poor": 3}

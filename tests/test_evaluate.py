@@ -76,7 +76,8 @@ def test_quantiles_have_errors_of_their_median_and_coverage_for_every_forecaster
 
 def test_classes_have_a_loss_but_no_errors():
     rng = np.random.default_rng(0)
-    result = hr.combine(rng.dirichlet([2] * 3, (20, 2)), rng.integers(3, size=20), rule="mlpoly")
+    chances, classes = rng.dirichlet([2] * 3, (20, 2)), rng.integers(3, size=20)
+    result = hr.combine(chances, classes, rule="mlpoly", loss="log")
     assert result.evaluate().columns == ["forecaster", "kind", "rows", "loss"]
 
 

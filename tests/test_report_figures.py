@@ -103,7 +103,7 @@ def test_a_daily_run_shows_the_remembered_rows_once_each(ax):
     today, backtest = cases.daily(), combined(cases.table(62))
     outcome, forecast = today.plot_forecast(ax).lines
     assert_allclose(forecast.get_ydata(), backtest.forecast)
-    assert_allclose(outcome.get_ydata(), [*backtest.outcomes[:-1], np.nan])
+    assert_allclose(outcome.get_ydata(), [*backtest._scored.outcomes[:-1], np.nan])
 
 
 def test_intervals_are_drawn_from_their_own_ends(ax):
@@ -174,7 +174,7 @@ def test_a_panel_shows_the_series_with_the_highest_regret(ax):
     worst = result.regrets.max(axis=1).argmax()
     path = result.plot_regret(ax).lines[0].get_ydata()
     assert legend(ax)[0] == f"highest: {result.series[worst]}"
-    assert_allclose(path, result.regret[result.series_of_row == worst])
+    assert_allclose(path, result.regret[result._scored.series_of_row == worst])
 
 
 def test_no_bound_is_drawn_without_a_proof(ax):

@@ -20,7 +20,14 @@ if TYPE_CHECKING:
 
 
 class Allocation(BaseResult):
-    """What `allocate` played, and what it cost."""
+    """What `allocate` played, and what it cost.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> run = hr.allocate([[0.0, 1.0], [0.0, 1.0]], "followtheleader")
+        >>> run.loss.tolist(), run.regret.tolist()
+        ([0.5, 0.0], [0.5, 0.5])
+    """
 
     def __init__(
         self,
@@ -98,7 +105,3 @@ class Allocation(BaseResult):
 
     def __str__(self) -> str:
         return describe_allocation(self.summary)
-
-    source = property(lambda self: self._source)
-    degrees = property(lambda self: self._degrees)
-    losses = property(lambda self: self._losses)

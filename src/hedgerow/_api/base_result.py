@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from hedgerow._util.arrays import Floats
@@ -16,68 +15,72 @@ if TYPE_CHECKING:
     from hedgerow.report.view import View
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class BaseResult(ABC):
     """A rule's run over some rows."""
 
-    experts: list[str]
-    weights: Floats | None
-    """(rows, experts), each row as played before its outcome; None with `keep_weights=False`."""
-    regret: Floats
-    """After each row, its series' total loss less that of its best expert so far."""
-    standing: Regrets
-    trace: Floats | None
-
-    @property
-    def _standing(self) -> Regrets:
-        return self.standing
+    def __init__(
+        self,
+        *,
+        experts: list[str],
+        weights: Floats | None,
+        regret: Floats,
+        standing: Regrets,
+        trace: Floats | None,
+    ) -> None:
+        self.experts = experts
+        """The name of each column of `weights`."""
+        self.weights = weights
+        """(rows, experts), as played before each outcome; None with `keep_weights=False`."""
+        self.regret = regret
+        """After each row, its series' total loss less that of its best expert so far."""
+        self._standing, self._trace = standing, trace
 
     def __repr__(self) -> str:
         return str(self)
 
     @property
     def rule(self) -> Method:
-        return self.standing.rule
+        return self._standing.rule
 
     @property
     def bound(self) -> float | None:
         """What the final regret provably cannot exceed on this run, or None without a proof."""
-        return self.standing.bound
+        return self._standing.bound
 
     @property
     def bounds(self) -> Floats | None:
         """The bound on `regrets`, by series and expert."""
-        return self.standing.bounds
+        return self._standing.bounds
 
     @property
     def regrets(self) -> Floats:
         """The final regret to each expert over its waking rows, as (series, experts)."""
-        return self.standing.regrets
+        return self._standing.regrets
 
     @property
     def discounted_regrets(self) -> Floats:
         """`regrets` with each round multiplied by `discount` once for every later one."""
-        return self.standing.discounted_regrets
+        return self._standing.discounted_regrets
 
     @property
     def discounted_bounds(self) -> Floats | None:
         """The bound on `discounted_regrets`."""
-        return self.standing.discounted_bounds
+        return self._standing.discounted_bounds
 
     @property
     def rate(self) -> Floats | None:
         """Each row's learning rate, for an exponential rule."""
-        return None if self.trace is None else self.trace[:, 0]
+        return None if self._trace is None else self._trace[:, 0]
 
     @property
     def mix_loss(self) -> Floats | None:
         """Each row's mix loss, for an exponential rule."""
-        return None if self.trace is None else self.trace[:, 1]
+        return None if self._trace is None else self._trace[:, 1]
 
     @property
     def mixability_gap(self) -> Floats | None:
         """Each row's mean loss under the weights less its mix loss, for an exponential rule."""
-        return None if self.trace is None else self.trace[:, 2]
+        return None if self._trace is None else self._trace[:, 2]
 
     def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write the verdict and every figure as one HTML page that works offline."""

@@ -46,17 +46,19 @@ def compare(
     """Rank rules, experts, their mean and median, and the oracles, all on the same rows.
 
     Args:
-        data, y, bare, **options: as for `hindsight`. Rules run under the timing that they give.
+        data: as for `hindsight`, as are `y` and `bare`.
         rules: rules or their names, or "all"; by default the default rule and a few others.
         switches: how often the best sequence of experts may switch; None leaves it out.
         leave_out: whether to run the first rule again without each expert in turn. By default it
             does, starting with the heaviest, as far as about ten seconds' work allows.
+        **options: as for `hindsight`. Rules run under the timing that they give.
 
-    >>> import hedgerow as hr
-    >>> forecasts, outcomes = [[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0]
-    >>> comparison = hr.compare(forecasts, outcomes, experts=["low", "high"], rules="hedge")
-    >>> comparison.scores["low"], comparison.without[0].expert, comparison.without[0].loss
-    (1.0, 'low', 4.0)
+    Example:
+        >>> import hedgerow as hr
+        >>> forecasts, outcomes = [[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0]
+        >>> comparison = hr.compare(forecasts, outcomes, experts=["low", "high"], rules="hedge")
+        >>> comparison.scores["low"], comparison.without[0].expert, comparison.without[0].loss
+        (1.0, 'low', 4.0)
     """
     named = None
     if rules is not None and not (isinstance(rules, str) and rules == "all"):

@@ -62,7 +62,14 @@ class Absence:
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """What `compare` returns."""
+    """What `compare` returns.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> comparison = hr.compare([[0.0, 1.0], [0.0, 1.0]], rules="followtheleader")
+        >>> comparison.scores["FollowTheLeader"], comparison.reference
+        (0.25, 'FollowTheLeader')
+    """
 
     entries: list[Entry]
     """From the least loss to the largest."""

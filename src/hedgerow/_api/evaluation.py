@@ -16,6 +16,7 @@ from hedgerow._util.names import OUTPUT
 from hedgerow._util.ticks import DATED
 from hedgerow.errors import HedgerowError, unknown
 from hedgerow.tables.frames import is_opaque, without_nan
+from hedgerow.tables.libraries import from_pandas
 
 _CALENDAR = ("year", "month", "weekday", "hour")
 _BUILT_IN = ("series", "position", "horizon", *_CALENDAR)
@@ -80,9 +81,10 @@ def _key(scored: ScoredRun, by: Any) -> pl.Series:
                 f"by takes a column's name, a list of names, or a label for each of the "
                 f"{scored.count:,} rows."
             )
-        labels = np.asarray(by)
-        labels = labels.tolist() if labels.dtype == object else labels
-        return _with_earlier_rows(scored, pl.Series("group", labels, strict=False))
+        if frame is not None:
+            frame.check_aligned(by, "by")
+        labels = from_pandas("group", by) if hasattr(by, "iloc") else pl.Series(by, strict=False)
+        return _with_earlier_rows(scored, labels.alias("group"))
     if frame is not None and (name := frame.find(by)):
         return _with_earlier_rows(scored, frame[name].alias(name))
     if by == "series":

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from hedgerow._api.base_result import BaseResult
 from hedgerow._api.combiner import Combiner
 from hedgerow._api.summarising import summarise
+from hedgerow._health.explanation import Explanation, explain_row
+from hedgerow._health.monitors import alerts_after
 from hedgerow._job.run import Run
 from hedgerow._job.settings import Settings
 from hedgerow._job.storage import save_job
@@ -30,6 +32,12 @@ class Result(BaseResult):
     """A combination's forecasts, in the order of the input's rows, and how it did.
 
     Scores, tables and the saved state are worked out from the input when first asked for.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> result = hr.combine([[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0], experts=["low", "high"])
+        >>> float(result.forecast[0]), result.scores["low"], result.summary["best_expert"]["name"]
+        (2.5, 1.0, 'low')
     """
 
     def __init__(
@@ -38,15 +46,18 @@ class Result(BaseResult):
         frame: "Frame | None" = None,
         render: Callable[["Result"], Any] | None = None,
         timed: bool = False,
-        **_: Any,
     ) -> None:
         # `render` makes `table` if the input's rows are not the rows that were combined, and
         # `timed` says that the caller stated a timing, even if it is the default.
         self._timed = timed
         self._scored, self._render, count = ScoredRun(run, frame), render, run.batch.source.rows
-        self.experts, self.weights = list(run.job.experts), run.outputs.get("weights")
-        self.regret, self.standing = run.regret[:count], self._scored.standing
-        self.trace = None if run.trace is None else run.trace[:count]
+        super().__init__(
+            experts=list(run.job.experts),
+            weights=run.outputs.get("weights"),
+            regret=run.regret[:count],
+            standing=self._scored.standing,
+            trace=None if run.trace is None else run.trace[:count],
+        )
 
     @property
     def settings(self) -> Settings:
@@ -55,8 +66,24 @@ class Result(BaseResult):
     @cached_property
     def alerts(self) -> list[Alert]:
         """Everything about this run that a person should look at."""
-        doubts = [] if self._timed else too_good(self._scored.sheet)
-        return [*doubts, *self._scored.run.alerts]
+        self._scored.check_input()
+        run, doubts = self._scored.run, [] if self._timed else too_good(self._scored.sheet)
+        return [*doubts, *run.alerts, *alerts_after(run)]
+
+    def explain(self, row: int) -> Explanation:
+        """Take one forecast apart: each expert's value and weight, and the correction by cause.
+
+        Args:
+            row: its position, as in `forecast[row]`.
+
+        Example:
+            >>> import hedgerow as hr
+            >>> result = hr.combine([[1.0, 4.0]], [2.0], experts=["low", "high"])
+            >>> float(result.explain(0).forecast)
+            2.5
+        """
+        self._scored.check_input()
+        return explain_row(self._scored.run, row)
 
     @property
     def forecast(self) -> NDArray[Any]:
@@ -139,10 +166,11 @@ class Result(BaseResult):
             by: what to break the scores down by: "series", "position", "horizon", "year", "month",
                 "weekday", "hour" or any column; a list of those; or a label for each row.
 
-        >>> import hedgerow as hr
-        >>> result = hr.combine([[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0], experts=["low", "high"])
-        >>> result.evaluate().filter(kind="expert").select("forecaster", "mae", "bias").rows()
-        [('low', 1.0, -1.0), ('high', 2.0, 2.0)]
+        Example:
+            >>> import hedgerow as hr
+            >>> result = hr.combine([[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0], experts=["low", "high"])
+            >>> result.evaluate().filter(kind="expert").select("forecaster", "mae", "bias").rows()
+            [('low', 1.0, -1.0), ('high', 2.0, 2.0)]
         """
         from hedgerow._api.evaluation import evaluate
 
@@ -164,12 +192,3 @@ class Result(BaseResult):
         from hedgerow.report.reading import view_of_combination
 
         return view_of_combination(self._scored, self.summary)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _MOVED:
-            return getattr(self._scored, name)
-        raise AttributeError(f"'Result' object has no attribute {name!r}")
-
-
-_MOVED = {"run", "job", "frame", "totals", "columns", "skipped", "latest_weights", "outcomes"}
-_MOVED |= {"series_of_row", "other_scores"}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,7 @@ def _measuring(setup: Setup) -> Spec:
     ends = central_intervals(setup.levels).values()
     axes = {"intervals": len(ends)}
     lows, highs = ([pair[side] for pair in ends] for side in (0, 1))
-    settings = {"centre": _centre(setup), "lows": lows, "highs": highs}
+    settings: dict[str, Any] = {"centre": _centre(setup), "lows": lows, "highs": highs}
     return judging_spec(
         setup,
         _Measuring,

@@ -77,13 +77,13 @@ class ScoredRun:
     def job(self) -> Job:
         """The job after this run, ready to be saved or resumed."""
         if "series" in self.run.rows:  # else no row is remembered, and the input is not read
-            self._check_input()
+            self.check_input()
         return self.run.finish()
 
     @cached_property
     def sheet(self) -> Scoresheet:
         """The input's rows, and the earlier ones that it repeats, settles or revises."""
-        self._check_input()
+        self.check_input()
         return Scoresheet(self.run, self.run.scored)
 
     @property
@@ -143,7 +143,7 @@ class ScoredRun:
         sample = values[some].tobytes() if isinstance(values, np.ndarray) else b""
         return sample + batch.outcomes[some].tobytes()
 
-    def _check_input(self) -> None:
+    def check_input(self) -> None:
         if self._take_sample() != self._sample:
             raise HedgerowError(
                 "The input arrays have changed since combine was called. Scores are worked out "

@@ -110,9 +110,8 @@ class GainTest:
             level = math.isclose(ratio, 1, rel_tol=ROUNDING)
         if level:
             return Gain(1.0, 1.0)
-        counts = np.bincount(steps)
-        sums, counts = np.bincount(steps, differences)[counts > 0], counts[counts > 0]
-        return Gain(float(ratio), p_value(sums, self.overlap, 1.0 * counts))
+        counts, sums = (np.bincount(steps, each).astype(float) for each in (None, differences))
+        return Gain(float(ratio), p_value(sums[counts > 0], self.overlap, counts[counts > 0]))
 
 
 def _log_parts(ours: Floats, theirs: Floats, series: Ticks) -> Floats:

@@ -64,7 +64,7 @@ def _zone(settings: Settings, clock: str | None, offsets: Ticks | None) -> str:
     if clock != "zoned":
         return "on the time column's own clock"
     # Rows that were skipped carry an offset that no zone has.
-    real = [] if offsets is None else offsets[np.abs(offsets) < DAY]
+    real = np.empty(0) if offsets is None else offsets[np.abs(offsets) < DAY]
     if not len(real):
         return "in the time column's own zone"
     return "in " + " or ".join(map(_utc, sorted({int(np.min(real)), int(np.max(real))})))

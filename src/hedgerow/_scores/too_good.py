@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow._scores.scoresheet import Scoresheet
 from hedgerow._scores.totals import COMBINED
-from hedgerow._util.arrays import Codes, Floats
+from hedgerow._util.arrays import Codes, Floats, Ticks
 from hedgerow._util.ticks import DATED, DAY
 from hedgerow.alerts import Alert
 
@@ -52,7 +52,7 @@ def too_good(sheet: Scoresheet) -> list[Alert]:
     return [Alert("too_good", message)]
 
 
-def _correlation(errors: Floats, series: Codes, pairs: Codes) -> float:
+def _correlation(errors: Floats, series: Codes, pairs: Ticks) -> float:
     """How far each error follows the one before it, whatever each series' bias and size."""
     rows = np.bincount(series).clip(1)
     errors = errors - (np.bincount(series, errors) / rows)[series]

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +17,7 @@ from hedgerow._api.combine import combine
 from hedgerow._api.result import Result
 from hedgerow._engine.scoring import SQUARE
 from hedgerow._job.catalogue import DEFAULT_RULE
-from hedgerow._job.inputs import is_path, is_table
+from hedgerow._job.inputs import are_tables
 from hedgerow._job.labels import vote_labels
 from hedgerow._util.arrays import Floats
 from hedgerow._util.checks import whole
@@ -42,7 +42,14 @@ class NotAdmitted(HedgerowError):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Oracle:
-    """One choice made in hindsight, and how it would have done. Arrays follow the input's rows."""
+    """One choice made in hindsight, and how it would have done. Arrays follow the input's rows.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> oracle = hr.hindsight([[0.0, 1.0], [1.0, 0.0]]).switching(1)
+        >>> oracle.loss, oracle.path.tolist()
+        (0.0, [0, 1])
+    """
 
     name: str
     loss: float
@@ -73,10 +80,11 @@ def hindsight(data: Any, y: Any = None, *, bare: bool | None = None, **options: 
         **options: the keywords of `combine` or `allocate` that describe the table, its loss and its
             timing. Oracles and single rules run without `context`.
 
-    >>> import hedgerow as hr
-    >>> best = hr.hindsight([[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0], experts=["low", "high"])
-    >>> best.expert.note, best.convex.weights.round(2).tolist()
-    ('low', [0.67, 0.33])
+    Example:
+        >>> import hedgerow as hr
+        >>> best = hr.hindsight([[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0], experts=["low", "high"])
+        >>> best.expert.note, best.convex.weights.round(2).tolist()
+        ('low', [0.67, 0.33])
     """
     return read_hindsight(data, y, bare, options, None)
 
@@ -86,7 +94,7 @@ def read_hindsight(
 ) -> "Hindsight":
     """If the rule `first` can run on the table, what it sets aside is left out of all scores."""
     if bare is None:
-        bare = y is None and not _has_columns(data)
+        bare = y is None and not are_tables(data)
     if bare and y is not None:
         raise HedgerowError("Bare losses have no outcomes: leave y out.")
     parameters = inspect.signature(allocate if bare else combine).parameters.values()
@@ -123,21 +131,20 @@ def _without_context(data: Any, options: dict[str, Any]) -> dict[str, Any]:
         return [names] if isinstance(names, str) else [*map(str, names)]
 
     options = dict(options)
-    if (context := options.pop("context", None)) is not None and _has_columns(data):
+    if (context := options.pop("context", None)) is not None and are_tables(data):
         options["exclude"] = [*listed(options.get("exclude", ())), *listed(context)]
     return options
 
 
-def _has_columns(data: Any) -> bool:
-    """Whether it is a table or a file, or several of them."""
-    if isinstance(data, Mapping):
-        return True
-    first = data[0] if isinstance(data, list | tuple) and data else data
-    return is_table(first) or is_path(first)
-
-
 class Hindsight:
-    """The oracles of one table. Each is worked out when first asked for."""
+    """The oracles of one table. Each is worked out when first asked for.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> best = hr.hindsight([[0.0, 1.0], [1.0, 0.5]])
+        >>> best.expert.loss, best.switching(1).loss
+        (0.5, 0.25)
+    """
 
     def __init__(self, replay: Callable[[Method], Result | Allocation], first: Method) -> None:
         self._replay, self._first, self.run = replay, first, replay(first)

@@ -20,7 +20,7 @@ def played_without(run: Result | Allocation, expert: int, options: dict[str, Any
     prior = run._standing.setup.prior
     prior = prior and tuple(prior[index] for index in others)
     if isinstance(run, Allocation):
-        order = run._losses and run._losses.order
+        order = run._losses.order if run._losses else None
         order = np.arange(len(run.loss)) if order is None else order
         timing = {name: options[name] for name in ("discount", "block", "delay") if name in options}
         losses, paid = run._source.take(order)[:, 0, others], np.empty((len(order), 1))

@@ -34,14 +34,13 @@ class Allocated(Protocol):
     weights: Floats | None
     regret: Floats
     loss: Floats
+    _standing: Regrets
     _source: Source
     _degrees: Source | None
     _losses: "LossTable | None"
 
     @property
     def summary(self) -> Mapping[str, Any]: ...
-    @property
-    def _standing(self) -> Regrets: ...
 
 
 def view_of_combination(scored: ScoredRun, summary: Mapping[str, Any]) -> View:
