@@ -10,10 +10,10 @@ class HedgerowError(ValueError):
     Example:
         >>> import hedgerow as hr
         >>> try:
-        ...     hr.Hedge(eta=-1)
+        ...     hr.FixedShare(alpha=2)
         ... except hr.HedgerowError as error:
         ...     print(error)
-        Hedge's eta must be a number above 0 and finite, not -1.
+        FixedShare's alpha must be a number above 0 and below 1, not 2.
     """
 
 
