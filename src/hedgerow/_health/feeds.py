@@ -113,7 +113,7 @@ def _outcomes_stopped(history: History) -> Iterator[Alert]:
 
 
 def _experts_stopped(history: History, rows: Index, absent: Flags, now: Flags) -> Iterator[Alert]:
-    if not now.any():
+    if not now.any() or history.job.settings.hub:  # a hub's teams come and go
         return
     each = _Periods.by_series(history, rows, absent)
     together, left = each.together(history), np.asarray(now.any(axis=0))

@@ -13,13 +13,18 @@ from hedgerow._job.storage import load_job
 from hedgerow._util.atomic import PathLike
 from hedgerow._util.ticks import DATED, decimal_ticks, tick_of
 from hedgerow.errors import HedgerowError, listing, unknown
+from hedgerow.tables.hubs.state import is_ensemble_state, load_ensemble
 
 
 def explain_saved(
-    path: PathLike, time: str, series: str | None = None, issued: str | None = None
+    path: PathLike,
+    time: str,
+    series: str | None = None,
+    issued: str | None = None,
+    job_name: str | None = None,
 ) -> Explanation:
     """Explain a forecast that a state remembers: of several for one time, by default the latest."""
-    job = load_job(path, learned=False)
+    job = _find_job(path, job_name)
     ledger = job.ledger
     known = (ledger["experts"] > 0) & (ledger.get("timed", 1) != 0) if ledger else np.empty(0)
     if job.clock in (None, "count") or not known.any():
@@ -36,6 +41,20 @@ def explain_saved(
     return explain(
         job, ledger_reader(job), rows[ledger.get("issued", ledger["time"])[rows].argmax()]
     )
+
+
+def _find_job(path: PathLike, name: str | None) -> Job:
+    if not is_ensemble_state(path):
+        job = load_job(path, learned=False)
+        if name is not None:
+            raise HedgerowError(f"{path} holds one job, not an ensemble's: leave --job out.")
+        return job
+    jobs = load_ensemble(path).jobs
+    if name is None and len(jobs) != 1:
+        raise HedgerowError(f"Say which of the ensemble's jobs with --job: {listing(jobs)}.")
+    if name is not None and name not in jobs:
+        raise unknown("job", name, jobs)
+    return jobs[name or next(iter(jobs))]
 
 
 def _find_series(job: Job, text: str | None) -> int:

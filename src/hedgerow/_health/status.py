@@ -25,6 +25,7 @@ from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError
 from hedgerow.losses import BaseLoss, as_loss
 from hedgerow.report.summary import counted, describe_alerts, figure, printable
+from hedgerow.tables.hubs.state import is_ensemble_state, load_ensemble
 
 _PERIODS_SCORED, _EXPERTS_PRINTED = 28, 20
 _SETTINGS_PRINTED = ("level", "floor", "cap", "context", "window", "timezone", "hub")
@@ -37,10 +38,14 @@ class Status:
     alerts: list[Alert]
     """The alerts that stand now: those of the monitors, not those about one run's input."""
     summary: dict[str, Any]
-    """The facts that printing words, as JSON data."""
+    """The facts that printing words, as JSON data. An ensemble has those of each job in "jobs"."""
 
     def __repr__(self) -> str:
-        return _describe(self.summary)
+        if "jobs" not in (summary := self.summary):
+            return _describe(summary, summary["state"])
+        head = f"{summary['state']}: the ensemble {summary['model_id']}, at {summary['round']}."
+        jobs = (_describe(job, name) for name, job in summary["jobs"].items())
+        return "\n\n".join([printable(head), *jobs])
 
 
 def status(state: PathLike, *, loss: BaseLoss | None = None) -> Status:
@@ -61,13 +66,27 @@ def status(state: PathLike, *, loss: BaseLoss | None = None) -> Status:
     """
     if not isinstance(state, str) and not hasattr(state, "__fspath__"):
         raise HedgerowError(f"status takes the path of a state file, not a {type(state).__name__}.")
-    job = load_job(state, loss, learned=loss is not None)
+    if not is_ensemble_state(state):
+        return _status_of(load_job(state, loss, learned=loss is not None), state, loss)
+    ensemble = load_ensemble(state)
+    jobs = {name: _status_of(job, state) for name, job in ensemble.jobs.items()}
+    alerts = [
+        replace(alert, message=f"{name}: {alert.message}")
+        for name, each in jobs.items()
+        for alert in each.alerts
+    ]
+    summary = {"state": str(state), "model_id": ensemble.model_id, "round": ensemble.round}
+    summaries = {name: each.summary for name, each in jobs.items()}
+    return Status(alerts, summary | {"jobs": summaries, "alerts": [a.as_dict() for a in alerts]})
+
+
+def _status_of(job: Job, state: PathLike, loss: BaseLoss | None = None) -> Status:
     settings, history = job.settings, history_of_job(job)
     has_loss = settings.loss.functions is None or settings.loss is loss
     alerts = standing_alerts(history, has_loss=has_loss)
     weights = _latest_weights(history)
     if weights is None and has_loss and job.series and job.experts:
-        weights = _learned_weights(load_job(state, loss))
+        weights = _learned_weights(job if job.memories else load_job(state))
     experts = {
         name: {
             "weight": None if weights is None else weights[index],
@@ -169,10 +188,10 @@ def _recent(history: History, has_loss: bool, experts: dict[str, Any]) -> dict[s
     }
 
 
-def _describe(summary: dict[str, Any]) -> str:
+def _describe(summary: dict[str, Any], title: str) -> str:
     settings, recent, experts = summary["settings"], summary["recent"], summary["experts"]
     head = (
-        f"{printable(summary['state'])}: {summary['rule_name']} over "
+        f"{printable(title)}: {summary['rule_name']} over "
         f"{counted(len(experts), 'expert')} and {summary['series']:,} series, with "
         f"{printable(settings['loss'])} loss.\n"
     )

@@ -24,11 +24,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     row.add_argument("--time", metavar="T", required=True, help="the time that it is for")
     row.add_argument("--series", metavar="S", help="its series; A,B if that has several columns")
     row.add_argument("--issued", metavar="T", help="when it was made, if several were (the latest)")
+    row.add_argument("--job", metavar="NAME", help="in an ensemble's state: as `status` names it")
     add_flags(parser, {"output": "--json"}, json={"help": "print it as JSON"})
 
 
 def run(flags: Namespace) -> None:
     from hedgerow._health.lookup import explain_saved
 
-    found = explain_saved(flags.state, flags.time, flags.series, flags.issued)
+    found = explain_saved(flags.state, flags.time, flags.series, flags.issued, flags.job)
     print(json.dumps(found.summary, indent=2) if flags.json else found)
