@@ -13,8 +13,8 @@ LONG, MEDIUM, SHORT = 1000.0, 30.0, 3.0
 # A position's usual forecast is that of about this many blocks.
 HABIT = 10.0
 # The clues, and the coefficients that the regression starts from and is drawn towards.
-CONSTANT, POSITION, LATEST, DISAGREEMENT, HEIGHT, MOVE, NOVELTY, CLUES = range(8)
-PRIOR, PRIOR_WEIGHT = (0.0, 0.5, 0.2, 0.2, 0.0, 0.0, 0.0), 20.0
+CONSTANT, POSITION, LATEST, DISAGREEMENT, HEIGHT, MOVE, NOVELTY, PEERS, CLUES = range(9)
+PRIOR, PRIOR_WEIGHT = (0.0, 0.5, 0.2, 0.2, 0.0, 0.0, 0.0, 1.0), 20.0
 # The regression's memory, in rounds.
 MEMORY = 2500.0
 # A series' clues count half once it has this many outcomes.
@@ -84,6 +84,19 @@ class Position(Record):
         self.outcome, self.forecast = outcome, usual + (forecast - usual) / min(self.count, HABIT)
 
 
+class Peers(Record):
+    """Errors over their series' usual one, averaged across series."""
+
+    total: float = kept()
+    count: float = kept()
+
+    def add(self, ratio: float) -> None:
+        self.total, self.count = self.total + ratio, self.count + 1
+
+    def mean(self, guess: float) -> float:
+        return (self.total + MATURITY * guess) / (self.count + MATURITY)
+
+
 class SizeModel(Record):
     """What series can share, since it has no units. It changes only between rounds."""
 
@@ -132,6 +145,9 @@ class Sizes(Record):
     history: History = part()
     position: Position = part()
     model: SizeModel = part()
+    peers: Peers = part()
+    peers_here: Peers = part()
+    """At all positions, and at this one."""
     forecast: float = issued(start=math.nan)
     disagreement: float = issued()
     usual: float = issued()
@@ -158,7 +174,12 @@ class Sizes(Record):
         clues[LATEST] = trust * _log_ratio(history.latest_error, usual, 0.2)
         clues[DISAGREEMENT] = trust * _log_ratio(disagreement, typical, 0.1)
         clues[HEIGHT] = trust * math.asinh(within(height, 1e6)) if usual > 0 else 0.0
-        clues[MOVE], clues[NOVELTY] = 0.0, 0.0
+        clues[MOVE], clues[NOVELTY], clues[PEERS] = 0.0, 0.0, 0.0
+        if model.warm and position.count < MEDIUM:
+            # Until a series has its own record at a horizon, it borrows that of the pool.
+            overall = self.peers.mean(1.0)
+            borrowed = _log_ratio(self.peers_here.mean(overall), overall, 0.02)
+            clues[PEERS] = (1 - position.count / MEDIUM) * borrowed
         if model.warm and not math.isnan(position.outcome):
             clues[MOVE] = trust * _log_ratio(abs(forecast - position.outcome), usual, 0.5)
             clues[NOVELTY] = trust * _log_ratio(abs(forecast - position.forecast), usual, 0.5)
@@ -181,7 +202,10 @@ class Sizes(Record):
             # The working response of a gamma regression with a log link.
             target = math.log(self.size / self.usual) + min(error / self.size, HEAVIEST_RATIO) - 1
             model.add(self.clues, target, weight)
-            position.add(min(error / self.usual, HEAVIEST_RATIO), self.forecast, outcome)
+            ratio = min(error / self.usual, HEAVIEST_RATIO)
+            position.add(ratio, self.forecast, outcome)
+            self.peers.add(ratio)
+            self.peers_here.add(ratio)
         if self.size > 0 and history.count >= SHORT:
             error = min(error, HEAVIEST_ERROR * max(self.size, history.error, history.latest_error))
         history.add(error, self.disagreement, self.forecast)
@@ -199,6 +223,8 @@ def sizes_spec(pooled: bool, more_clues: int = 0) -> Spec:
         axes={"clues": len(prior)},
         history=Spec(History, scope="series"),
         position=Spec(Position, scope="cell"),
+        peers=Spec(Peers, scope="pool" if pooled else "series"),
+        peers_here=Spec(Peers, scope="position" if pooled else "cell"),
         model=Spec(
             SizeModel, scope="pool" if pooled else "series", prior=prior, coefficients=prior
         ),

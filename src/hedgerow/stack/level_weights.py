@@ -9,10 +9,12 @@ import numpy as np
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.mixer import best_awake
 from hedgerow._engine.scoring import Scoring
-from hedgerow._jit.lanes import exp, first, is_number, log, minimum, spread, sum_of, where
+from hedgerow._jit.lanes import Lanes, first, is_number, minimum, spread, sum_of, where
 from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import kept, scratch, setting
+from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import Matrix, Vector, blocks
+from hedgerow._util.checks import whole
 from hedgerow.rules.base import Setup
 from hedgerow.stack.parts import Proposer, Scope, check_scope
 from hedgerow.stack.reshaping import Candidates, Reshaping
@@ -23,11 +25,20 @@ BENEFIT_OF_DOUBT = 3.0
 HEAVIEST = 25.0
 
 
+@step
+def raised(base: Lanes, power: int) -> Lanes:
+    """A whole power by repeated squaring, which is many times faster than by logarithms."""
+    result = spread(1.0)
+    while power:
+        result, base, power = result * base if power & 1 else result, base * base, power >> 1
+    return result
+
+
 class Records(Proposer):
     """Each expert's loss at each level, beside the plain mean's on the same rows."""
 
     discount: float = setting()
-    power: float = setting()
+    power: int = setting()
     due: bool = kept()
     rounds: float = kept()
     paid: Matrix = kept("components", "experts")
@@ -36,6 +47,8 @@ class Records(Proposer):
     """The plain mean's loss on all rows, whoever was awake."""
     weights: Vector = scratch()
     means: Vector = scratch("components")
+    doubts: Vector = scratch("components")
+    """What is added to both losses, so that a short record counts for little."""
 
     def close_round(self) -> None:
         keep = self.discount
@@ -43,24 +56,21 @@ class Records(Proposer):
         for level in range(len(self.paid)):
             paid, usual = self.paid[level], self.usual[level]
             self.all_usual[level] *= keep
+            self.doubts[level] = 1e-9 + BENEFIT_OF_DOUBT * self.all_usual[level] / self.rounds
             for k in blocks(paid):
                 # What is left of a long-absent expert's record would be a slow, denormal number.
                 paid[k] = where(paid[k] > 1e-100, keep * paid[k], 0)
                 usual[k] = where(usual[k] > 1e-100, keep * usual[k], 0)
-
-    def doubt(self, level: int) -> float:
-        """What is added to both losses, so that a short record counts for little."""
-        return float(1e-9 + BENEFIT_OF_DOUBT * self.all_usual[level] / max(self.rounds, 1e-9))
 
     def weigh(self, merits: Vector, values: Vector, say: Vector) -> float:
         """Set `weights` to a power of `merits`, for those who gave `values`; return their sum."""
         weights, total = self.weights, 0.0
         for k in blocks(weights):
             weights[k] = where(is_number(values[k]), say[k], 0)
-        best = best_awake(merits, weights)
+        unit = 1 / best_awake(merits, weights)
         for k in blocks(weights):
-            power = exp(self.power * log(merits[k] / best))
-            weights[k] = where(weights[k] > 0, weights[k] * power, 0)
+            power = raised(where(weights[k] > 0, unit * merits[k], 0), self.power)
+            weights[k] = where(power > 1e-100, weights[k] * power, 0)
             total += weights[k]
         return float(sum_of(total))
 
@@ -93,13 +103,13 @@ class Records(Proposer):
 class ByRecord(Reshaping):
     """A reshaping that weights each expert by its loss, relative to the mean's, to -`power`."""
 
-    power: float = 16.0
+    power: int = 16
     discount: float = 0.93
     scope: Scope = "pool"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check("power")
+        object.__setattr__(self, "power", whole(f"{self.name}'s power", self.power))
         self.check("discount", at_most=1)
         check_scope(self.scope)
 
@@ -121,16 +131,16 @@ class LevelWeightsState(Records):
         for k in blocks(self.weights):
             usual, paid = spread(0.0), spread(0.0)
             for level in range(count):
-                usual += self.usual[level][k] + self.doubt(level)
-                paid += self.paid[level][k] + self.doubt(level)
+                usual += self.usual[level][k] + self.doubts[level]
+                paid += self.paid[level][k] + self.doubts[level]
                 merits[level][k], lower[level][k] = usual, paid
                 usual, paid = self.carry[level] * usual, self.carry[level] * paid
             usual, paid = spread(0.0), spread(0.0)
             for level in range(count - 1, -1, -1):
                 usual, paid = self.carry[level] * usual, self.carry[level] * paid
                 merits[level][k] = (merits[level][k] + usual) / (lower[level][k] + paid)
-                usual += self.usual[level][k] + self.doubt(level)
-                paid += self.paid[level][k] + self.doubt(level)
+                usual += self.usual[level][k] + self.doubts[level]
+                paid += self.paid[level][k] + self.doubts[level]
 
     def propose(self, advice: Advice, candidates: Candidates) -> None:
         if self.due:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from hedgerow._engine.advice import Advice
-from hedgerow._jit.lanes import is_number, maximum, where
+from hedgerow._jit.lanes import is_number, maximum, minimum, spread, sum_of, where
 from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import kept, scratch
 from hedgerow._jit.vectors import Matrix, Vector, blocks
@@ -15,7 +15,9 @@ from hedgerow.stack.reshaping import Candidates
 # This share of the mixture is spread evenly over the experts' range. Otherwise rounding would
 # decide where a quantile lies in a gap between two experts.
 EVEN_SHARE = 1e-4
-# Two quantiles closer than this share of that range are one point, whose density is infinite.
+# The mixture is exact at the edges of a grid's cells, and taken to be linear within each.
+LEAST_CELLS, CELLS_PER_LEVEL = 31, 8
+# Two quantiles closer than this share of the mixture's width are one point, whose density is infinite.
 NARROWEST = 1e-6
 
 
@@ -24,23 +26,26 @@ class LinearPoolState(Records):
 
     merits: Vector = kept(start=1.0)
     knots: Matrix = scratch("components", "experts")
-    """The experts' quantiles at the levels that anybody gave, made to ascend."""
+    """The experts' quantiles at the levels that anybody gave, ascending, and later less `centre`."""
     given: Vector = scratch("components")
     """Which levels those are."""
-    passed: Vector = scratch()
-    """How many of each expert's knots the sweep has passed."""
+    places: Vector = scratch()
+    jumps: Vector = scratch()
+    bends: Vector = scratch()
+    """At one knot of each expert: its place on the grid, and the changes in mass and in density."""
     densities: Vector = scratch()
-    """Each expert's part in the mixture's density, where the sweep is."""
-    next_knots: Vector = scratch("nodes")
-    owners: Vector = scratch("nodes")
-    """A tournament tree of each expert's next knot, with the least at node 1."""
+    intercepts: Vector = scratch("cells")
+    slopes: Vector = scratch("cells")
+    """What the knots in each cell add to the line that the mixture's mass follows beyond them."""
+    centre: float = scratch()
+    width: float = scratch()
 
     def rate(self) -> None:
         for k in blocks(self.merits):
-            usual, paid = 0.0 * self.merits[k], 0.0 * self.merits[k]
+            usual, paid = spread(0.0), spread(0.0)
             for level in range(len(self.paid)):
-                usual += self.usual[level][k] + self.doubt(level)
-                paid += self.paid[level][k] + self.doubt(level)
+                usual += self.usual[level][k] + self.doubts[level]
+                paid += self.paid[level][k] + self.doubts[level]
             self.merits[k] = usual / paid
 
     def propose(self, advice: Advice, candidates: Candidates) -> None:
@@ -61,51 +66,74 @@ class LinearPoolState(Records):
         if total > 0 and high > low:
             for k in blocks(self.merits):
                 self.weights[k] *= (1 - EVEN_SHARE) / total
-            self.sweep(advice, candidates, count, low, high)
+            self.measure(count)
+            if self.width > NARROWEST * (high - low):
+                self.tabulate(candidates.levels, count, low, high)
+                self.invert(advice, candidates, count, low, high)
 
-    def sweep(
+    def measure(self, count: int) -> None:
+        """Set `centre` and `width` to the knots' mean and their mean distance from it."""
+        weights, sums, distances = self.weights, 0.0, 0.0
+        for index in range(count):
+            for k in blocks(weights):
+                self.knots[index][k] = where(weights[k] > 0, self.knots[index][k], 0)
+                sums += weights[k] * self.knots[index][k]
+        self.centre = sum_of(sums) / (count * (1 - EVEN_SHARE))
+        for index in range(count):
+            for k in blocks(weights):
+                self.knots[index][k] = where(weights[k] > 0, self.knots[index][k] - self.centre, 0)
+                distances += weights[k] * abs(self.knots[index][k])
+        self.width = sum_of(distances) / count
+
+    def squeezed(self, value: float) -> float:
+        """The grid is even in this number, so that a far tail does not coarsen the centre."""
+        return (value - self.centre) / (self.width + abs(value - self.centre))
+
+    def tabulate(self, levels: Vector, count: int, low: float, high: float) -> None:
+        """Sort the knots into the grid's cells, which takes linear time."""
+        intercepts, slopes, weights = self.intercepts, self.slopes, self.weights
+        start, last_cell = self.squeezed(low), len(slopes) - 1.0
+        scale = len(slopes) / (self.squeezed(high) - start)
+        for k in blocks(slopes):
+            intercepts[k], slopes[k] = 0, 0
+        for index in range(count):
+            knots, following = self.knots[index], self.knots[min(index + 1, count - 1)]
+            level = levels[int(self.given[index])]
+            part = (levels[int(self.given[index + 1])] if index + 1 < count else 1.0) - level
+            for k in blocks(weights):
+                gap, mass = following[k] - knots[k], part * weights[k]
+                density = where(gap > NARROWEST * self.width, mass / gap, 0)
+                jump = where(density > 0, 0, mass) + (0.0 if index else level) * weights[k]
+                self.bends[k] = density - self.densities[k] if index else density
+                self.jumps[k], self.densities[k] = jump - self.bends[k] * knots[k], density
+                place = scale * (knots[k] / (self.width + abs(knots[k])) - start)
+                self.places[k] = minimum(maximum(place, 0), last_cell)
+            for expert in range(len(weights)):
+                cell = int(self.places[expert])
+                intercepts[cell] += self.jumps[expert]
+                slopes[cell] += self.bends[expert]
+
+    def invert(
         self, advice: Advice, candidates: Candidates, count: int, low: float, high: float
     ) -> None:
-        """Walk up through the knots, and offer each quantile as the mixture's mass passes it."""
-        levels, given, knots, experts = candidates.levels, self.given, self.knots, len(self.weights)
-        for expert in range(experts):
-            self.passed[expert], self.densities[expert] = 0.0, 0.0
-            self.next_knots[experts + expert] = (
-                knots[0][expert] if self.weights[expert] else math.inf
-            )
-            self.owners[experts + expert] = expert
-        for node in range(experts - 1, 0, -1):
-            winner = 2 * node + (self.next_knots[2 * node + 1] < self.next_knots[2 * node])
-            self.next_knots[node], self.owners[node] = self.next_knots[winner], self.owners[winner]
-        at, mass, density, found = low, 0.0, EVEN_SHARE / (high - low), 0
-        while found < count:
-            knot, expert, level = self.next_knots[1], int(self.owners[1]), int(given[found])
-            reached = mass + density * (knot - at)
-            if not reached < levels[level]:
-                value = at + max(levels[level] - mass, 0.0) / density
-                value = max(min(value, knot, advice.high[level]), advice.low[level])
+        """Walk up the grid, and offer each quantile as the mixture's mass passes its level."""
+        start, cells = self.squeezed(low), len(self.slopes)
+        step, slope = (self.squeezed(high) - start) / cells, EVEN_SHARE / (high - low)
+        left, before, found = low - self.centre, 0.0, 0
+        intercept = -slope * left
+        for cell in range(cells):
+            intercept, slope = intercept + self.intercepts[cell], slope + self.slopes[cell]
+            edge = start + step * (cell + 1)
+            right = self.width * edge / (1 - abs(edge))
+            mass = intercept + slope * right
+            while found < count and mass >= candidates.levels[int(self.given[found])]:
+                level, found = int(self.given[found]), found + 1
+                share = (candidates.levels[level] - before) / (mass - before)
+                value = self.centre + left + share * (right - left)
+                # A mixture's quantile lies among those of its parts.
+                value = max(min(value, advice.high[level]), advice.low[level])
                 candidates.offer(self.index, level, value)
-                found += 1
-                continue
-            index, weight = int(self.passed[expert]), self.weights[expert]
-            start, is_last = levels[int(given[index])], index + 1 == count
-            following = math.inf if is_last else knots[index + 1][expert]
-            part = weight * ((1.0 if is_last else levels[int(given[index + 1])]) - start)
-            is_point = is_last or following - knot < NARROWEST * (high - low)
-            own = 0.0 if is_point else part / (following - knot)
-            at, mass = knot, reached + is_point * part + (index == 0) * weight * start
-            density += own - self.densities[expert]
-            self.passed[expert], self.densities[expert] = index + 1, own
-            self.replace(expert, following)
-
-    def replace(self, expert: int, knot: float) -> None:
-        """Give an expert its next knot, and replay its way up the tree."""
-        keys, owners, node = self.next_knots, self.owners, len(self.weights) + expert
-        keys[node], owner = knot, float(expert)
-        while node > 1:
-            rival, rival_owner = keys[node ^ 1], owners[node ^ 1]
-            knot, owner, node = min(knot, rival), rival_owner if rival < knot else owner, node >> 1
-            keys[node], owners[node] = knot, owner
+            left, before = right, mass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,12 +149,13 @@ class LinearPool(ByRecord):
         prior: its weight before any outcome, where the stack's own forecast has 1.
 
     >>> import hedgerow as hr
-    >>> rule = hr.Stack(corrections=[hr.stack.LinearPool(prior=1e6)])
-    >>> experts = [[[0, 1, 2], [10, 11, 12]]]
-    >>> hr.combine(experts, [6], quantiles=[0.25, 0.5, 0.75], rule=rule).forecast.round(1)
-    array([[ 1.,  6., 11.]])
+    >>> rule = hr.Stack(members=[hr.stack.Mean()], corrections=[hr.stack.LinearPool(prior=1e6)])
+    >>> apart = [[0, 1, 2], [10, 11, 12]]
+    >>> result = hr.combine([apart] * 2, [6, 6], quantiles=[0.25, 0.5, 0.75], rule=rule)
+    >>> result.forecast[1].round()
+    array([ 1.,  6., 11.])
     """
 
     def state(self, setup: Setup, index: int) -> Spec:
-        axes = {"nodes": 2 * setup.experts}
+        axes = {"cells": CELLS_PER_LEVEL * len(setup.levels) + LEAST_CELLS}
         return Spec(LinearPoolState, axes=axes, **self.settings(setup, index))

@@ -31,15 +31,17 @@ RESHAPINGS: tuple[Reshaping, ...] = (
 START_GAP = 3.0
 
 
-class RoundSize(Record):
+class Progress(Record):
     rows: float = kept()
+    started: bool = kept()
+    """Whether the pool has had an outcome."""
 
 
 class QuantileLayer(LastLayer):
     candidates: Candidates = part()
     reshapings: Proposer = part()
     blend: Blend = part()
-    round: RoundSize = part()
+    progress: Progress = part()
 
     def apply(self, advice: Advice, panel: Panel, mixed: Vector, offset: Vector) -> None:
         candidates, shares = self.candidates, self.blend.shares
@@ -58,6 +60,9 @@ class QuantileLayer(LastLayer):
         for level in range(len(mixed)):
             move = 0.0
             for option in range(1, len(shares)):
+                # With nothing learned, the forecast is the plain average that users expect.
+                if not self.progress.started:
+                    options.values[level][option] = mixed[level]
                 move += shares[option] * (options.values[level][option] - mixed[level])
             mixed[level] += move
             offset[level] += move
@@ -66,8 +71,8 @@ class QuantileLayer(LastLayer):
         # A hub's round has hundreds of rows that err together, and AdaHedge would leap to the
         # leader of a few weeks. A larger gap lowers its rate, and still bounds the regret.
         rule = self.blend.rounds.rule
-        rule.gap_sum = max(rule.gap_sum, START_GAP * max(self.round.rows, 1.0))
-        self.round.rows = 0.0
+        rule.gap_sum = max(rule.gap_sum, START_GAP * max(self.progress.rows, 1.0))
+        self.progress.rows = 0.0
         self.blend.refresh()
 
     def before(self, mixed: Vector) -> Vector:
@@ -83,7 +88,7 @@ class QuantileLayer(LastLayer):
 
     def charge(self, weight: float) -> None:
         self.blend.charge(weight)
-        self.round.rows += weight > 0
+        self.progress.rows, self.progress.started = self.progress.rows + (weight > 0), True
 
 
 def last_layer(reshapings: Sequence[Reshaping], top: Rule | None = None, setup: Any = None) -> Spec:
@@ -102,5 +107,5 @@ def last_layer(reshapings: Sequence[Reshaping], top: Rule | None = None, setup: 
         blend=Spec(
             Blend, axes=over_options, scope="pool", rounds=rounds(AdaHedge(), setup, priors, 1.0)
         ),
-        round=Spec(RoundSize, scope="pool"),
+        progress=Spec(Progress, scope="pool"),
     )
