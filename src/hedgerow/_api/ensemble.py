@@ -42,6 +42,15 @@ class Ensemble:
         alerts: everything that a person should look at, such as a required task that is missing.
         parts: for each target and output type, its rows, and its models' weights and their source.
         path: where it was last written, or None.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> from examples.forecast_hub import write_hub
+        >>> submission = hr.ensemble(write_hub("hub"), "my-blend", round="2025-01-04")
+        >>> submission.table.shape, submission.alerts
+        ((112, 8), [])
+        >>> submission.write("out").name
+        '2025-01-04-my-blend.csv'
     """
 
     table: pl.DataFrame
@@ -115,7 +124,7 @@ def ensemble(
         hub: the hub's folder, which holds `hub-config`, `model-output` and `target-data`.
         model_id: the name to submit under, as "team-model". Its own files are left out.
         round: the round's id; by default the latest that has forecasts.
-        exclude: models to leave out, by name or by a pattern such as "FluSight-*".
+        exclude: models to leave out, by name or by a pattern such as `FluSight-*`.
         state: a file that keeps what was learned, so that a weekly run reads only new rounds.
         output: a folder to write the file in.
         truth: a table, file or folder of outcomes, in place of the hub's target data.
@@ -123,11 +132,9 @@ def ensemble(
         threads: how many to use; by default one for each processor, on large inputs.
 
     Example:
-        >>> import tempfile
         >>> import hedgerow as hr
         >>> from examples.forecast_hub import write_hub
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     hr.ensemble(write_hub(folder), "my-blend").file_name
+        >>> hr.ensemble(write_hub("hub"), "my-blend", exclude="west-*").file_name
         '2025-04-26-my-blend.csv'
     """
     if not isinstance(model_id, str) or not _MODEL_ID.fullmatch(model_id):

@@ -32,7 +32,11 @@ class EnsembleState:
 
 
 def is_ensemble_state(path: PathLike) -> bool:
-    return zipfile.is_zipfile(path)
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(2) == b"PK"
+    except OSError:
+        return False
 
 
 def load_ensemble(path: PathLike, scratch: PathLike) -> EnsembleState:
