@@ -4,6 +4,7 @@ from hedgerow.stack.accounts import Account, account
 from hedgerow.stack.corrections import Regression, Tilt
 from hedgerow.stack.members import InverseLoss, Mean, Member, RobustMean
 from hedgerow.stack.recipes import Auto, Stack, WarmAdaHedge
+from hedgerow.stack.robust import RobustRegression
 
 __all__ = [
     "Account",
@@ -13,6 +14,7 @@ __all__ = [
     "Member",
     "Regression",
     "RobustMean",
+    "RobustRegression",
     "Stack",
     "Tilt",
     "WarmAdaHedge",

@@ -59,7 +59,7 @@ def account(result: _Run) -> Account:
         if bound is not None:
             bound += _certificate(stack.top, layer)[:, :1]
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    return Account(stack.members, shares, regret, bound)
+    return Account(stack.members_in(setup), shares, regret, bound)
 
 
 def _certificate(top: Rule, blend: Snapshot) -> Floats:

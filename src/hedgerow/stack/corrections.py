@@ -1,20 +1,25 @@
-"""The last layer of a stack: small regressions that foretell the blend's error."""
+"""The second layer of a stack: small regressions that foretell the blend's error."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.mixer import dot
 from hedgerow._engine.scoring import Scoring
-from hedgerow._jit.lanes import sum_of, where
+from hedgerow._jit.lanes import maximum, minimum, sum_of, where
 from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import kept, scratch, setting
 from hedgerow._jit.vectors import Matrix, Vector, blocks
 from hedgerow._util.checks import whole
 from hedgerow.rules.base import Setup
+from hedgerow.stack.kalman import project, update
 from hedgerow.stack.parts import Component, Proposer, Scope, check_scope
-from hedgerow.stack.residuals import SIGNALS, Residuals
+from hedgerow.stack.residuals import LARGEST_RESIDUAL, Residuals
+from hedgerow.stack.signals import TO_LAST, clipped
+
+# In units of the series' mean absolute error: the most that a cautious correction moves the
+# forecast, and that the last outcome's distance from the blend counts for.
+LARGEST_MOVE, LARGEST_STEP = 2.0, 6.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,81 +54,112 @@ class RegressionState(CorrectionState):
     """A Kalman filter, whose result does not depend on the order of a round's rows."""
 
     reads_experts: bool = setting()
+    limits: Vector = setting()
+    """The most that each signal counts for. The experts' features come after these."""
+    reach: float = setting()
+    largest_move: float = setting()
     coefficients: Vector = kept("features")
     learned: Matrix = kept("features", "features")
-    """Times `fade`, the prior covariance less the present one; so a newcomer's entries are 0."""
     fade: float = kept(start=1.0)
     features: Vector = scratch("features")
+    few: Vector = scratch("few")
+    """Stands in for `features` when only the first of them are in use."""
     gain: Vector = scratch("features")
+    fitted: float = scratch()
 
-    def gather(self, residuals: Residuals) -> None:
-        features = self.features
-        for k in blocks(residuals.signals):
-            features[k] = residuals.signals[k]
+    def used(self, residuals: Residuals) -> Vector:
+        return self.features if self.reads_experts else self.few
+
+    def gather(self, residuals: Residuals) -> Vector:
+        features, limits, signals = self.used(residuals), self.limits, residuals.signals.values
+        for k in blocks(features if len(features) < len(limits) else limits):
+            features[k] = maximum(minimum(signals[k], limits[k]), -limits[k])
         if self.reads_experts:
-            for expert in range(len(residuals.distances)):
-                features[SIGNALS + expert] = residuals.distances[expert]
+            distances, first, reach = residuals.distances, len(limits), self.reach
+            for expert in range(len(distances)):
+                features[first + expert] = clipped(distances[expert], reach)
+        return features
+
+    def count_round(self) -> None:
+        pass
+
+    def start_round(self) -> None:
+        self.count_round()
+        coefficients, keep = self.coefficients, self.persistence
+        self.due, self.fade = False, self.fade * keep * keep
+        if keep < 1:
+            for k in blocks(coefficients):
+                coefficients[k] = where(abs(coefficients[k]) > 1e-100, keep * coefficients[k], 0)
+
+    def fit(self, residuals: Residuals) -> float:
+        return dot(self.gather(residuals), self.coefficients)
 
     def propose(self, advice: Advice, residuals: Residuals) -> None:
-        coefficients = self.coefficients
         if self.due:
-            self.due, self.fade = False, self.fade * self.persistence * self.persistence
-            for k in blocks(coefficients):
-                faded = self.persistence * coefficients[k]
-                coefficients[k] = where(abs(faded) > 1e-100, faded, 0)
-        self.gather(residuals)
-        residuals.offer(self.index, dot(coefficients, self.features))
+            self.start_round()
+        self.fitted = self.fit(residuals)
+        residuals.offer(self.index, clipped(self.fitted, self.largest_move))
+
+    def effect(self, residuals: Residuals, shares: Vector) -> float:
+        """What one unit of the fitted value has added to the offset."""
+        move = shares[self.index] * residuals.move_of(self.index)
+        return move / self.fitted if abs(self.fitted) > 1e-100 else 0.0
+
+    def attribute(self, residuals: Residuals, shares: Vector) -> None:
+        features, limits, effect = self.used(residuals), self.limits, self.effect(residuals, shares)
+        for k in blocks(features if len(features) < len(limits) else limits):
+            term = effect * self.coefficients[k] * features[k]
+            residuals.terms[k] += where(limits[k] > 0, term, 0)
 
     def absorb(self, advice: Advice, scoring: Scoring, residuals: Residuals) -> None:
-        self.gather(residuals)
-        features, gain, learned = self.features, self.gain, self.learned
-        shrink, fade = residuals.shrink, self.fade
-        used = features if self.reads_experts else residuals.signals
-        for k in blocks(used):
-            # Two sums, since each addition waits for the last.
-            even, odd = 0.0, 0.0
-            for row in range(0, len(used) - 1, 2):
-                even += features[row] * learned[row][k]
-                odd += features[row + 1] * learned[row + 1][k]
-            if len(used) % 2:
-                even += features[len(used) - 1] * learned[len(used) - 1][k]
-            gain[k] = shrink * (features[k] / self.penalty - fade * (even + odd))
-        root = 1 / math.sqrt(1 + shrink * dot(gain, features))
-        surprise = root * (residuals.residual - shrink * dot(self.coefficients, features))
-        for k in blocks(used):
-            # What is left of a long-silent feature would slow the sums down as a denormal.
-            gain[k] = where(abs(gain[k]) > 1e-100, root * gain[k], 0)
-            self.coefficients[k] += surprise * gain[k]
-        for row in range(len(used)):
-            entries, factor = learned[row], gain[row]
-            for k in blocks(used):
-                entries[k] = fade * entries[k] + factor * gain[k]
-        self.due, self.fade = True, 1.0
+        self.due, shrink = True, residuals.shrink
+        if shrink > 1e-100:
+            self.learn(residuals, residuals.residual / shrink, 1 / (shrink * shrink))
+
+    def learn(self, residuals: Residuals, target: float, noise: float) -> None:
+        """Move towards a target of variance `noise`, both in the units of the row's signals."""
+        features, gain, fade = self.gather(residuals), self.gain, self.fade
+        variance = noise + project(self.learned, 0, fade, self.penalty, features, gain)
+        surprise = target - dot(features, self.coefficients)
+        update(self.learned, 0, fade, features, gain, self.coefficients, surprise, variance)
+        self.fade = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Regression(Correction):
-    """Ridge regression of the error on recent errors, the last outcome and the experts' middle.
+    """Cautious ridge regression of the error on recent errors, the last outcome and the experts.
 
-    It also reads each expert's distance from the blend, if there are at most `experts` of them:
-    its cost grows with the square of their number.
+    It reads each expert's distance from the blend only if there are at most `experts` of them,
+    since its cost grows with the square of their number.
+
+    >>> Regression(scope="series", experts=10).penalty
+    50.0
     """
 
     experts: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "experts", whole("Regression's experts", self.experts))
+        object.__setattr__(self, "experts", whole(f"{self.name}'s experts", self.experts))
 
     def state(self, setup: Setup, index: int) -> Spec:
+        limits = [LARGEST_RESIDUAL] * TO_LAST + [LARGEST_STEP]
+        cautious = {"reach": LARGEST_RESIDUAL, "largest_move": LARGEST_MOVE}
+        return self._filter(RegressionState, setup, index, limits, len(limits), **cautious)
+
+    def _filter(
+        self, record: type, setup: Setup, index: int, limits: list[float], few: int, **values: Any
+    ) -> Spec:
         # The room never shrinks, so that a state can be resumed with more experts.
         room = min(setup.experts, self.experts)
         return Spec(
-            RegressionState,
-            axes={"features": SIGNALS + room},
+            record,
+            axes={"features": len(limits) + room, "few": few},
             scope=self.scope,
             reads_experts=room == setup.experts,
+            limits=limits,
             **self.settings(index),
+            **values,
         )
 
 
@@ -133,6 +169,16 @@ class TiltState(CorrectionState):
     pull: Vector = kept()
     damping: Vector = kept()
     """A bound on the round's curvature, whatever the experts' correlation: no step overshoots."""
+    features: Vector = scratch()
+
+    def fit(self, residuals: Residuals) -> tuple[float, float]:
+        """Set `features`; return the fitted value, and the sum of the features' sizes."""
+        fitted, sizes = 0.0, 0.0
+        for k in blocks(self.features):
+            feature = maximum(minimum(residuals.distances[k], LARGEST_RESIDUAL), -LARGEST_RESIDUAL)
+            self.features[k] = feature
+            fitted, sizes = fitted + self.coefficients[k] * feature, sizes + abs(feature)
+        return float(sum_of(fitted)), float(sum_of(sizes))
 
     def propose(self, advice: Advice, residuals: Residuals) -> None:
         coefficients, curvature, keep = self.coefficients, self.curvature, self.persistence
@@ -143,17 +189,16 @@ class TiltState(CorrectionState):
                 coefficients[k] = keep * (coefficients[k] + move)
                 curvature[k] *= keep * keep
                 self.pull[k], self.damping[k] = 0, 0
-        residuals.offer(self.index, dot(coefficients, residuals.distances))
+        fitted, _ = self.fit(residuals)
+        residuals.offer(self.index, clipped(fitted, LARGEST_MOVE))
 
     def absorb(self, advice: Advice, scoring: Scoring, residuals: Residuals) -> None:
-        distances, shrink, sizes = residuals.distances, residuals.shrink, 0.0
-        for k in blocks(distances):
-            sizes += abs(distances[k])
-        total = shrink * sum_of(sizes)
-        surprise = residuals.residual - shrink * dot(self.coefficients, distances)
+        fitted, sizes = self.fit(residuals)
+        shrink = residuals.shrink
+        surprise, total = residuals.residual - shrink * fitted, shrink * sizes
         self.due = True
-        for k in blocks(distances):
-            feature = shrink * distances[k]
+        for k in blocks(self.features):
+            feature = shrink * self.features[k]
             self.pull[k] += surprise * feature
             self.curvature[k] += feature * feature
             self.damping[k] += abs(feature) * (total - abs(feature))
@@ -164,6 +209,9 @@ class Tilt(Correction):
     """Regression of the error on each expert's distance from the blend, at O(K) a row.
 
     It takes one diagonal Newton step a round, so it serves any number of experts.
+
+    >>> Tilt(penalty=100).scope
+    'pool'
     """
 
     def state(self, setup: Setup, index: int) -> Spec:

@@ -2,15 +2,24 @@
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.combining import Learner
+from hedgerow._engine.loop import Call
 from hedgerow._engine.mixer import drop_sleepers
+from hedgerow._engine.rows import CAUSES
 from hedgerow._engine.scoring import Scoring
+from hedgerow._jit.lanes import sum_of, where
 from hedgerow._jit.records import Many, Record, kept, part, scratch, setting
-from hedgerow._jit.vectors import Vector, blocks
+from hedgerow._jit.vectors import Vector, blocks, float64s
+from hedgerow.stack.context_layer import ContextLayer
 from hedgerow.stack.panel import Panel, widest_among
 from hedgerow.stack.parts import Proposer
 from hedgerow.stack.reshaping import LastLayer
 from hedgerow.stack.residuals import Residuals
 from hedgerow.stack.rounds import Rounds
+
+_CAUSE_COUNT = len(CAUSES)
+_ERRORS, _LEVEL, _EXPERTS, _CALENDAR = map(
+    CAUSES.index, ("recent errors", "level", "experts", "calendar")
+)
 
 
 class Blend(Record):
@@ -45,14 +54,22 @@ class StackLearner(Learner):
     corrections: Proposer = part()
     blends: Many[Blend] = part()
     """That of the members; then, if corrections are made, that of the corrected forecasts."""
+    context: ContextLayer = part()
     last: LastLayer = part()
     gradient: bool = setting()
+    causes: Vector = setting()
+    """The cause that each signal counts under."""
+
+    def prepare(self, call: Call, row: int) -> None:
+        self.residuals.signals.read_clock(call, row)
+        self.context.read(call, row)
 
     def forecast(self, advice: Advice, scoring: Scoring) -> int:
         for layer in range(len(self.blends)):
             self.blends[layer].refresh()
         self.panel.survey(advice)
         self.members.propose(advice, self.panel)
+        self.context.weigh(self.panel)
         self.blend_members(advice)
         if len(self.blends) > 1:
             self.correct(advice, scoring)
@@ -78,20 +95,50 @@ class StackLearner(Learner):
         residuals, shares = self.residuals, self.blends[1].shares
         residuals.observe(advice, self.panel, self.mixed, scoring.share(self.mixed))
         self.corrections.propose(advice, residuals)
+        self.context.correct(advice, residuals)
+        residuals.offset = 0.0
         for component in range(len(self.mixed)):
             options, offset = residuals.options.values[component], 0.0
             for option in range(1, len(shares)):
                 offset += shares[option] * (options[option] - options[0])
             self.mixed[component] = residuals.moved(component, offset)
             self.offset[component] = self.mixed[component] - options[0]
+            if options[0] == options[0]:
+                residuals.offset += residuals.share * self.offset[component]
+
+    def explain(self, call: Call, row: int) -> None:
+        if not call.causes or len(self.blends) == 1:
+            return
+        residuals, shares, terms = self.residuals, self.blends[1].shares, self.residuals.terms
+        address = call.causes + 8 * row * (_CAUSE_COUNT + self.context.columns())
+        for k in blocks(terms):
+            terms[k] = 0
+        self.corrections.attribute(residuals, shares)
+        columns = self.context.attribute(residuals, shares, address + 8 * _CAUSE_COUNT)
+        errors, level, calendar = 0.0, 0.0, 0.0
+        for k in blocks(terms):
+            errors += where(self.causes[k] == _ERRORS, terms[k], 0)
+            level += where(self.causes[k] == _LEVEL, terms[k], 0)
+            calendar += where(self.causes[k] == _CALENDAR, terms[k], 0)
+        offset, out = 0.0, float64s(address)
+        for component in range(len(self.offset)):
+            if self.offset[component] == self.offset[component]:
+                offset += residuals.share * self.offset[component]
+        # Whatever the last layer has added comes from past errors too.
+        out[_ERRORS] = sum_of(errors) + (offset - residuals.offset)
+        out[_LEVEL], out[_CALENDAR] = sum_of(level), sum_of(calendar)
+        out[_EXPERTS] = offset - columns - out[_ERRORS] - out[_LEVEL] - out[_CALENDAR]
 
     def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:
         panel = self.panel
         panel.assess(advice, scoring, outcome, losses)
         self.members.absorb(advice, scoring, panel)
+        self.context.learn_weights(advice, panel)
         if len(self.blends) > 1:
-            self.residuals.reckon(advice, scoring, panel)
-            self.corrections.absorb(advice, scoring, self.residuals)
+            self.residuals.reckon(advice, scoring, outcome)
+            if not self.residuals.resting:
+                self.corrections.absorb(advice, scoring, self.residuals)
+            self.context.learn_correction(advice, scoring, self.residuals)
         self.judge(advice, scoring, outcome)
         return 0
 
@@ -115,4 +162,5 @@ class StackLearner(Learner):
         weight = self.panel.weight_of(widest)
         for layer in range(len(self.blends)):
             self.blends[layer].charge(weight)
+            self.blends[layer].rounds.hurry(weight * widest)
         self.last.charge(weight)

@@ -9,6 +9,7 @@ from hedgerow._jit.lanes import is_number, minimum, sum_of, where
 from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import issued, kept, part, scratch, setting
 from hedgerow._jit.vectors import Vector, blocks
+from hedgerow._util.checks import whole
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Rule, Setup
 from hedgerow.rules.mlpoly import MLPoly
@@ -32,7 +33,7 @@ class MeanState(Proposer):
     started: bool = kept()
 
     def propose(self, advice: Advice, panel: Panel) -> None:
-        out, trusted, distances, heads = panel.proposals[self.index], panel.trusted, 0.0, 0.0
+        out, awake, distances, heads = panel.proposals[self.index], advice.awake, 0.0, 0.0
         for k in blocks(out):
             out[k] = 0.0 if self.started else 1.0
         if not self.started:
@@ -42,7 +43,7 @@ class MeanState(Proposer):
             for k in blocks(out):
                 out[k] += where(is_number(values[k]), abs(values[k] - median), 0)
         for k in blocks(out):
-            distances, heads = distances + out[k] * trusted[k], heads + trusted[k]
+            distances, heads = distances + out[k] * awake[k], heads + awake[k]
         typical = sum_of(distances) / sum_of(heads)
         unit = 1 / typical if typical > 1e-290 else 0.0
         for k in blocks(out):
@@ -97,12 +98,12 @@ class InverseLossState(Proposer):
             out[k] = (merit * merit) * (merit * merit)
 
     def absorb(self, advice: Advice, scoring: Scoring, panel: Panel) -> None:
-        weight, trusted = panel.weight_of(0.0), panel.trusted
+        weight, awake = panel.weight_of(0.0), advice.awake
         usual = weight * panel.usual
         self.due, self.all_usual = True, self.all_usual + usual
-        for k in blocks(trusted):
-            self.paid[k] += trusted[k] * minimum(weight * panel.losses[k], usual + HEAVIEST)
-            self.usual[k] += trusted[k] * usual
+        for k in blocks(awake):
+            self.paid[k] += awake[k] * minimum(weight * panel.losses[k], usual + HEAVIEST)
+            self.usual[k] += awake[k] * usual
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,7 +139,7 @@ class MemberState(Proposer):
             if rounds.rule.needs_weights():
                 rounds.play(out)
             rounds.close(out)
-        rounds.rule.weigh(panel.trusted, out)
+        rounds.rule.weigh(advice.awake, out)
         for k in blocks(out):
             out[k] = where(out[k] > NEGLIGIBLE, out[k], 0)
         if not self.gradient:
@@ -152,9 +153,12 @@ class MemberState(Proposer):
             scoring.linearised(advice, panel.forecast_of(self.index), panel.outcome, excess)
         else:
             for k in blocks(excess):
-                excess[k] = where(panel.trusted[k] > 0, panel.losses[k], 0)
+                excess[k] = where(advice.awake[k] > 0, panel.losses[k], 0)
             paid = dot(excess, self.played)
-        self.rounds.add(excess, panel.weight_of(widest_among(excess, panel.trusted, paid)))
+        widest = widest_among(excess, advice.awake, paid)
+        weight = panel.weight_of(widest)
+        self.rounds.add(excess, weight)
+        self.rounds.hurry(weight * widest)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,12 +172,14 @@ class Member(Weighting):
     discount: float = 1.0
     scope: Scope = "pool"
     gradient: bool = True
+    patience: int = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_rule(self.rule, "A member's rule")
         self.check("discount", at_most=1)
         check_scope(self.scope)
+        object.__setattr__(self, "patience", whole("Member's patience", self.patience, least=1))
         if self.discount < 1 and not self.rule.takes("discount"):
             raise HedgerowError(f"{self.rule!r} cannot forget: leave the member's discount out.")
 
@@ -184,6 +190,6 @@ class Member(Weighting):
             axes={"played": 0 if gradient else setup.experts},
             scope=self.scope,
             index=index,
-            rounds=rounds(self.rule, setup, [1.0] * setup.experts, self.discount),
+            rounds=rounds(self.rule, setup, [1.0] * setup.experts, self.discount, self.patience),
             gradient=gradient,
         )

@@ -1,4 +1,4 @@
-"""A row as the members see it: its middle, whom to trust, and how much its losses count."""
+"""A row as the members see it: its middle, and how much its losses count."""
 
 import math
 
@@ -74,8 +74,7 @@ class Panel(Record):
     options: Advice = part()
     """The members' forecasts."""
     bounded: bool = setting()
-    """Whether forecasts are probabilities or votes, which have no units and cannot go wild."""
-    tolerance: float = setting()
+    """Whether forecasts are probabilities or votes, which have no units."""
     prior: Vector = setting()
     everyone: Vector = setting()
     outcomes: float = kept()
@@ -83,10 +82,8 @@ class Panel(Record):
     below: Vector = issued("components")
     above: Vector = issued("components")
     """The middle experts' values, which are one and the same when their number is odd."""
-    trusted: Vector = issued()
-    """The experts who are awake."""
     say: Vector = scratch()
-    """`trusted` times the prior."""
+    """How awake each expert is, times its prior."""
     proposals: Matrix = scratch("members", "experts")
     """Each member's weights."""
     median: Vector = scratch("components")
@@ -99,16 +96,13 @@ class Panel(Record):
 
     def survey(self, advice: Advice) -> None:
         """Find the row's middle."""
-        trusted = self.trusted
-        for k in blocks(trusted):
-            trusted[k] = advice.awake[k]
         advice.find_middle()
         for component in range(len(self.median)):
             below, above = advice.below[component], advice.above[component]
             self.median[component] = below + (above - below) / 2
             self.below[component], self.above[component] = below, above
-        for k in blocks(trusted):
-            self.say[k] = trusted[k] * self.prior[k]
+        for k in blocks(self.say):
+            self.say[k] = advice.awake[k] * self.prior[k]
 
     def middle(self, component: int, towards: float) -> float:
         """The middle expert's value; of two, the one nearer to `towards`."""
@@ -136,11 +130,11 @@ class Panel(Record):
         self.scale = scale if scale > 0 else worst
 
     def level(self, advice: Advice, usual: float, losses: Vector) -> tuple[float, float]:
-        """Set `usual` and `losses`; return the least loss, and the largest of a trusted expert."""
+        """Set `usual` and `losses`; return the least loss, and the largest of an awake expert."""
         lows, highs = usual, usual
         for k in blocks(losses):
             lows = minimum(where(advice.awake[k] > 0, losses[k], usual), lows)
-            highs = maximum(where(self.trusted[k] > 0, losses[k], usual), highs)
+            highs = maximum(where(advice.awake[k] > 0, losses[k], usual), highs)
         best = min_of(lows)
         # A user's loss may be negative.
         zero = min(best, 0.0)

@@ -9,6 +9,7 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.scoring import Scoring
 from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import Many, Record, part, setting
+from hedgerow._jit.vectors import Vector
 from hedgerow.errors import unknown
 from hedgerow.rules.base import Recipe, Setup
 
@@ -46,6 +47,9 @@ class Proposer(Record):
     def absorb(self, advice: Advice, scoring: Scoring, layer: Any) -> None:
         pass
 
+    def attribute(self, layer: Any, shares: Vector) -> None:
+        """Of a correction: add what each signal has moved the forecast by to `layer.terms`."""
+
 
 class Chain(Proposer):
     """Proposers of one class, then the rest. Each class is compiled once, however many use it."""
@@ -62,6 +66,11 @@ class Chain(Proposer):
         for item in range(len(self.items)):
             self.items[item].absorb(advice, scoring, layer)
         self.rest.absorb(advice, scoring, layer)
+
+    def attribute(self, layer: Any, shares: Vector) -> None:
+        for item in range(len(self.items)):
+            self.items[item].attribute(layer, shares)
+        self.rest.attribute(layer, shares)
 
 
 def chain(components: Sequence[Component], setup: Setup, first: int = 0) -> Spec:

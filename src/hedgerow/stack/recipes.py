@@ -6,12 +6,15 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from hedgerow._engine.advice import Advice
+from hedgerow._engine.rows import CAUSES
 from hedgerow._engine.scoring import CUSTOM, LOG, LOG_WEALTH
 from hedgerow._jit.layout import Spec
+from hedgerow._util.checks import whole
 from hedgerow.errors import HedgerowError
 from hedgerow.losses import BaseLoss
 from hedgerow.rules.adahedge import AdaHedge
 from hedgerow.rules.base import Method, Rule, Setup
+from hedgerow.stack.context_layer import MOST_COLUMNS, REGRESSION, TRUST, context_layer
 from hedgerow.stack.corrections import Correction, Regression, Tilt
 from hedgerow.stack.learner import Blend, StackLearner
 from hedgerow.stack.members import InverseLoss, Mean, Member, RobustMean, Weighting
@@ -19,8 +22,10 @@ from hedgerow.stack.panel import LossScale, Panel
 from hedgerow.stack.parts import Scope, chain, check_scope
 from hedgerow.stack.quantiles import RESHAPINGS, last_layer
 from hedgerow.stack.reshaping import Reshaping
-from hedgerow.stack.residuals import SIGNALS, Residuals, Trend
+from hedgerow.stack.residuals import Residuals
+from hedgerow.stack.robust import RobustRegression
 from hedgerow.stack.rounds import check_rule, rounds
+from hedgerow.stack.signals import SIGNAL_CAUSES, SIGNALS, Signals, Trend
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +36,13 @@ class WarmAdaHedge(AdaHedge):
     """
 
     start: float = 1.0
+    patience: int = 1
 
     def __post_init__(self) -> None:
         self.check("start")
+        object.__setattr__(
+            self, "patience", whole("WarmAdaHedge's patience", self.patience, least=1)
+        )
 
     def values(self, setup: Setup) -> dict[str, Any]:
         return {"gap_sum": self.start}
@@ -91,6 +100,15 @@ class Stack(Method):
                 f"{self.name} reads a row before it weights it, which a portfolio cannot do: "
                 "choose a single rule, such as hr.Hedge()."
             )
+        if setup.context > MOST_COLUMNS:
+            raise HedgerowError(
+                f"{self.name} takes at most {MOST_COLUMNS} context columns, counting those that a "
+                f"job has dropped, but this one has {setup.context}. Name fewer in `context`."
+            )
+
+    def members_in(self, setup: Setup) -> tuple[Weighting, ...]:
+        """The members of this run: context brings one more."""
+        return (*self.members, TRUST) if setup.context else self.members
 
     @property
     def _shifts(self) -> list[Correction]:
@@ -108,43 +126,47 @@ class Stack(Method):
 
     def learner(self, setup: Setup) -> Spec:
         loss = setup.loss or BaseLoss("square")
-        blends = [self._blend(setup, [member.prior for member in self.members], self.scope)]
-        if self.corrects(setup):
-            priors = [1.0, *(correction.prior for correction in self._shifts)]
+        members, corrects = self.members_in(setup), self.corrects(setup)
+        corrections = [*self._shifts, *[REGRESSION] * bool(setup.context)]
+        priors = [1.0, *(correction.prior for correction in corrections)]
+        blends = [self._blend(setup, [member.prior for member in members], self.scope)]
+        if corrects:
             blends.append(self._blend(setup, priors, "pool"))
         return Spec(
             StackLearner,
-            axes={"members": len(self.members), "signals": SIGNALS},
+            axes={"members": len(members), "signals": SIGNALS},
             panel=self._panel(setup, loss),
             members=chain(self.members, setup),
-            residuals=self._residuals(setup, loss),
+            residuals=self._residuals(loss, len(priors)),
             corrections=chain(self._shifts, setup, first=1),
             blends=blends,
+            context=context_layer(setup, len(self.members), len(priors) - 1 if corrects else None),
+            causes=[CAUSES.index(cause) for cause in SIGNAL_CAUSES],
             last=last_layer(self.reshapings(setup), self.top, setup),
             gradient=setup.gradient,
         )
 
     def _blend(self, setup: Setup, priors: list[float], scope: Scope) -> Spec:
-        top = rounds(self.top, setup, priors, discount=1.0)
+        top = rounds(self.top, setup, priors, 1.0, getattr(self.top, "patience", 1))
         return Spec(Blend, axes={"experts": len(priors)}, scope=scope, rounds=top)
 
     def _panel(self, setup: Setup, loss: BaseLoss) -> Spec:
         return Spec(
             Panel,
             gauge=Spec(LossScale),
-            options=_options(len(self.members)),
+            options=_options(len(self.members_in(setup))),
             bounded=loss.on_probabilities or loss.on_votes or setup.classes > 0,
-            tolerance=self.screen or math.inf,
             prior=setup.weights / setup.weights.max(),
             everyone=[1.0] * setup.experts,
         )
 
-    def _residuals(self, setup: Setup, loss: BaseLoss) -> Spec:
+    def _residuals(self, loss: BaseLoss, options: int) -> Spec:
+        series = Spec(Trend, quick_rate=1.0, slow_rate=0.1)
+        cell = Spec(Trend, scope="cell", quick_rate=0.3, slow_rate=0.03)
         return Spec(
             Residuals,
-            series=Spec(Trend, quick_rate=1.0, slow_rate=0.1),
-            cell=Spec(Trend, scope="cell", quick_rate=0.3, slow_rate=0.03),
-            options=_options(1 + len(self._shifts)),
+            signals=Spec(Signals, axes={"clock": 1}, series=series, cell=cell),
+            options=_options(options),
             # The log loss's slope is unbounded, and its Newton step is the error.
             by_slope=loss.has_gradient and loss.kind != LOG,
             margin=1 / 8 if loss.on_probabilities or loss.kind == CUSTOM else 0.0,
@@ -166,18 +188,20 @@ class Auto(Stack):
     """
 
     members: tuple[Weighting, ...] = (
-        Mean(),
-        RobustMean(),
+        Mean(prior=6.0),
+        RobustMean(prior=2.0),
         InverseLoss(discount=0.97, scope="series"),
         InverseLoss(discount=0.97, scope="cell"),
-        Member(scope="position"),
-        Member(discount=0.97, scope="cell"),
-        Member(scope="series", gradient=False),
-        Member(discount=0.8, scope="position", gradient=False, prior=0.5),
+        Member(scope="position", patience=8),
+        Member(discount=0.97, scope="cell", prior=0.5),
+        Member(scope="series", gradient=False, prior=0.25, patience=8),
     )
+    top: Rule = WarmAdaHedge(start=2.0, patience=8)
     corrections: tuple[Correction | Reshaping, ...] = (
-        Regression(persistence=1.0, prior=1 / 3),
-        Regression(scope="position", experts=96, penalty=30.0, prior=1 / 3),
-        Tilt(penalty=100.0, prior=1 / 3),
+        RobustRegression(crowding=0.75, prior=0.5),
+        RobustRegression(
+            scope="position", persistence=0.999, experts=96, level=False, limit=2.0, prior=0.5
+        ),
+        Tilt(penalty=100.0, prior=0.5),
         *RESHAPINGS,
     )

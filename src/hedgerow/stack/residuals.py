@@ -6,42 +6,23 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.scoring import Scoring
 from hedgerow._jit.lanes import is_number, maximum, minimum, sum_of, where
 from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
-from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.stack.panel import Panel, averaged, error_of, tracked
+from hedgerow.stack.signals import SLOW_RATE, TO_MEAN, TO_MEDIAN, Signals, clipped
 
-SIGNALS = 7
 SIZE_RATE = 0.02
-# In units of the series' mean absolute error: the most that a correction moves the forecast, that
-# an error or an expert's distance counts for, and that the last outcome's distance does.
-LARGEST_MOVE, LARGEST_SIGNAL, LARGEST_STEP = 2.0, 3.0, 6.0
-
-
-@step
-def clipped(value: float, limit: float) -> float:
-    return min(max(value, -limit), limit)
-
-
-class Trend(Record):
-    """A quick and a slow average of the residuals."""
-
-    quick_rate: float = setting()
-    slow_rate: float = setting()
-    count: float = kept()
-    quick: float = kept()
-    slow: float = kept()
-
-    def note(self, residual: float) -> None:
-        self.count += 1
-        self.quick = averaged(self.quick, residual, self.quick_rate, self.count)
-        self.slow = averaged(self.slow, residual, self.slow_rate, self.count)
+# The most that one error teaches, in units of the series' mean absolute error.
+LARGEST_RESIDUAL = 3.0
+# An expert's distance from the blend counts up to that much, or this many times the usual distance.
+REACH = 3.0
+# Experts who agree on a value are left uncorrected while they miss less than this share of the time.
+RESTING_MISSES, RESTING_RATE = 0.25, 0.1
 
 
 class Residuals(Record):
     """What the corrections of a stack share. They work in units of the mean absolute error."""
 
-    series: Trend = part()
-    cell: Trend = part()
+    signals: Signals = part(saved_as="")
     options: Advice = part()
     """The blend, then each corrected forecast."""
     by_slope: bool = setting()
@@ -51,20 +32,36 @@ class Residuals(Record):
     misses: float = kept()
     error_size: float = kept()
     slope_size: float = kept()
+    slow_misses: float = kept()
+    slow_size: float = kept()
+    distance_size: float = kept()
+    """The usual distance of an expert from the blend."""
     lowest: float = kept()
     highest: float = kept()
+    rest: float = kept()
+    """The value on which the experts last agreed and were right, such as solar power at night."""
+    rest_misses: float = kept()
     blend: Vector = issued("components")
     issued_size: float = issued()
-    signals: Vector = issued("signals")
+    reach: float = issued(start=LARGEST_RESIDUAL)
+    resting: bool = issued()
+    """Whether the experts all gave `rest`, so that there is nothing to correct."""
+    unit: float = scratch()
+    """One over `issued_size`, or 0 before the first error."""
+    share: float = scratch()
     centre: float = scratch()
     """The blend, averaged over its quantile levels: corrections move them all together."""
     distances: Vector = scratch()
-    """Each trusted expert's distance from the blend, clipped."""
+    """Each awake expert's distance from the blend, up to `reach`."""
     floored: bool = scratch()
     capped: bool = scratch()
+    outcome: float = scratch()
     shrink: float = scratch()
     """Takes a row's signals from the error size at its issue to that at its settling."""
     residual: float = scratch()
+    offset: float = scratch()
+    terms: Vector = scratch("signals")
+    """How much of the offset is due to each signal."""
 
     def observe(self, advice: Advice, panel: Panel, blend: Vector, share: float) -> None:
         """Gather what may foretell the error of `blend`, whose components each have `share`."""
@@ -76,35 +73,46 @@ class Residuals(Record):
             self.floored = self.floored and advice.low[component] >= 0
             if blend[component] == blend[component]:
                 median += share * panel.median[component]
-        signals, unit = self.signals, self.unit()
-        signals[0], signals[1] = self.series.quick, self.series.slow
-        signals[2], signals[3] = self.cell.quick, self.cell.slow
-        signals[4] = self.locate(advice, panel.trusted, share)
-        signals[5] = median - self.centre
-        for k in blocks(signals):
-            signals[k] = maximum(minimum(unit * signals[k], LARGEST_SIGNAL), -LARGEST_SIGNAL)
-        signals[6] = clipped(unit * (panel.last - self.centre), LARGEST_STEP)
+        self.resting = self.rest_misses < RESTING_MISSES and self.agreed(advice) == self.rest
+        self.measure(share)
+        self.reach = max(LARGEST_RESIDUAL, REACH * self.unit * self.distance_size)
+        mean, _ = self.locate(advice)
+        signals = self.signals
+        signals.gather(self.centre, panel.last, self.unit, self.slow_size)
+        signals.values[TO_MEAN] = clipped(self.unit * mean, self.reach)
+        signals.values[TO_MEDIAN] = clipped(self.unit * (median - self.centre), self.reach)
 
-    def unit(self) -> float:
-        return 1 / self.issued_size if self.issued_size > 1e-290 else 0.0
-
-    def locate(self, advice: Advice, trusted: Vector, share: float) -> float:
-        """Set `centre` and `distances`; return how far the experts' mean is from the blend."""
-        distances, unit, self.centre = self.distances, self.unit(), 0.0
-        for k in blocks(distances):
-            distances[k] = 0
+    def agreed(self, advice: Advice) -> float:
+        """The one value that all awake experts gave, or NaN."""
+        value = advice.low[0]
         for component in range(len(self.blend)):
-            values, blend = advice.values[component], self.blend[component]
-            if blend == blend:
-                self.centre += share * blend
-                for k in blocks(distances):
-                    given = is_number(values[k]) & (trusted[k] > 0)
-                    distances[k] += where(given, share * (values[k] - blend), 0)
-        total, heads = 0.0, 0.0
+            if advice.low[component] != value or advice.high[component] != value:
+                return math.nan
+        return float(value)
+
+    def measure(self, share: float) -> None:
+        self.unit = 1 / self.issued_size if self.issued_size > 1e-290 else 0.0
+        self.share, self.centre = share, self.mean_of(self.options, 0, share)
+
+    def mean_of(self, options: Advice, index: int, share: float) -> float:
+        total = 0.0
+        for component in range(len(self.blend)):
+            value = options.values[component][index]
+            total += share * value if value == value else 0.0
+        return total
+
+    def locate(self, advice: Advice) -> tuple[float, float]:
+        """Set `distances`; return their mean and their mean size, in the data's units."""
+        distances, total, sizes = self.distances, 0.0, 0.0
+        unit, reach, share = self.unit, self.reach, self.share
         for k in blocks(distances):
-            total, heads = total + distances[k], heads + trusted[k]
-            distances[k] = maximum(minimum(unit * distances[k], LARGEST_SIGNAL), -LARGEST_SIGNAL)
-        return float(sum_of(total) / sum_of(heads))
+            distance = 0.0 * advice.awake[k]
+            for component in range(len(self.blend)):
+                gap = advice.values[component][k] - self.blend[component]
+                distance += where(is_number(gap), share * gap, 0)
+            total, sizes = total + distance, sizes + abs(distance)
+            distances[k] = maximum(minimum(unit * distance, reach), -reach)
+        return float(sum_of(total) / advice.attendance), float(sum_of(sizes) / advice.attendance)
 
     def moved(self, component: int, offset: float) -> float:
         """One component of the blend plus `offset`, within what the series and the loss allow."""
@@ -118,34 +126,55 @@ class Residuals(Record):
 
     def offer(self, index: int, correction: float) -> None:
         """Set one corrected forecast."""
-        offset = self.issued_size * clipped(correction, LARGEST_MOVE)
+        offset = 0.0 if self.resting else self.issued_size * correction
         for component in range(len(self.blend)):
             self.options.values[component][index] = self.moved(component, offset)
 
-    def reckon(self, advice: Advice, scoring: Scoring, panel: Panel) -> None:
+    def move_of(self, index: int) -> float:
+        """How far a corrected forecast lies from the blend, in the data's units."""
+        return self.mean_of(self.options, index, self.share) - self.centre
+
+    def miss_of(self, advice: Advice, scoring: Scoring, index: int) -> tuple[float, float]:
+        """The size of an option's error, and how hard the loss pulls the option upwards."""
+        error, pull = 0.0, 0.0
+        for component in range(len(self.blend)):
+            value = self.options.values[component][index]
+            miss = error_of(advice, component, value, self.outcome)
+            if miss != 0:
+                error += self.share * abs(miss)
+                pull -= scoring.slope(value, self.outcome, component) if self.by_slope else -miss
+        # Slopes at levels on either side of the outcome can cancel, but for rounding.
+        counts = abs(pull) < math.inf and (len(self.blend) == 1 or abs(pull) > 1e-9)
+        return error, pull if counts else 0.0
+
+    def residual_of(self, error: float, pull: float) -> float:
+        """A miss as the loss's slope sees it, in units of the present error size."""
+        if pull == 0:
+            return 0.0
+        # A slope does not shrink with the error, but what is learned from it should.
+        return clipped(pull / self.slope_size, LARGEST_RESIDUAL * min(1.0, error / self.error_size))
+
+    def reckon(self, advice: Advice, scoring: Scoring, outcome: float) -> None:
         """Take in the outcome: set `residual` and `shrink`, and update the series' record."""
-        outcome, share, error, pull = panel.outcome, scoring.share(self.blend), 0.0, 0.0
+        self.outcome = outcome
+        self.measure(scoring.share(self.blend))
         self.lowest, self.highest = min(self.lowest, outcome), max(self.highest, outcome)
         for component in range(len(self.blend)):
-            blend = self.blend[component]
             self.lowest = min(self.lowest, advice.low[component])
             self.highest = max(self.highest, advice.high[component])
-            miss = error_of(advice, component, blend, outcome)
-            if miss != 0:
-                error += share * abs(miss)
-                slope = scoring.slope(blend, outcome, component) if self.by_slope else -miss
-                pull -= slope
-        residual = 0.0
-        # Slopes at levels on either side of the outcome can cancel, but for rounding.
-        if 0 < abs(pull) < math.inf and (len(self.blend) == 1 or abs(pull) > 1e-9):
-            self.misses += 1
+        agreed = self.agreed(advice)
+        if agreed == outcome and agreed != self.rest:
+            self.rest, self.rest_misses = outcome, 0.0
+        elif agreed == self.rest:
+            self.rest_misses += RESTING_RATE * ((outcome != agreed) - self.rest_misses)
+        error, pull = self.miss_of(advice, scoring, 0)
+        _, distance = self.locate(advice)
+        if pull != 0:
+            self.misses, self.slow_misses = self.misses + 1, self.slow_misses + 1
             self.error_size = tracked(self.error_size, error, SIZE_RATE, self.misses, False)
             self.slope_size = tracked(self.slope_size, abs(pull), SIZE_RATE, self.misses, False)
-            # A slope does not shrink with the error, but what is learned from it should.
-            limit = LARGEST_SIGNAL * min(1.0, error / self.error_size)
-            residual = clipped(pull / self.slope_size, limit)
-        self.residual = residual
+            self.slow_size = tracked(self.slow_size, error, SLOW_RATE, self.slow_misses, False)
+            self.distance_size = averaged(self.distance_size, distance, SIZE_RATE, self.slow_misses)
+        self.residual = self.residual_of(error, pull)
         self.shrink = self.issued_size / self.error_size if self.issued_size > 0 else 0.0
-        self.series.note(residual * self.error_size)
-        self.cell.note(residual * self.error_size)
-        self.locate(advice, panel.trusted, share)
+        self.signals.note(self.residual * self.error_size, self.centre, outcome)

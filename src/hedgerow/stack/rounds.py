@@ -15,6 +15,9 @@ from hedgerow.rules.base import Rule, Setup
 
 # Losses are scaled to about 1, so this much is rounding, and must not tip a rule.
 NEGLIGIBLE = 1e-11
+# A patient rule lets rows wait while they are less than this share of all that it has seen, and
+# none of them has caused a regret of this many usual losses.
+WAITING_SHARE, URGENT = 1 / 64, 10.0
 
 
 class Rounds(Record):
@@ -24,15 +27,24 @@ class Rounds(Record):
     round: Round = part()
     everyone: Vector = setting()
     discount: float = setting()
+    patience: float = setting()
+    """The most rows that may wait: one row hardly moves a rule that has seen thousands."""
     due: bool = kept()
+    rows: float = kept()
+    waiting: float = kept()
     pending: Vector = kept()
     """Each option's loss beyond that of the mixtures which were issued."""
 
     def add(self, excess: Vector, weight: float) -> None:
         if weight > 0:
-            self.due = True
+            self.rows, self.waiting = self.rows + 1, self.waiting + 1
+            self.due = self.due or self.waiting >= min(self.patience, WAITING_SHARE * self.rows)
             for k in blocks(excess):
                 self.pending[k] += weight * excess[k]
+
+    def hurry(self, regret: float) -> None:
+        """Let no row wait after one that has caused this much regret."""
+        self.due = self.due or regret >= URGENT
 
     def play(self, out: Vector) -> None:
         """Fill `out` with the rule's weights over all its options."""
@@ -47,7 +59,7 @@ class Rounds(Record):
             lows, highs = minimum(pending[k], lows), maximum(pending[k], highs)
         round.least = min_of(lows)
         round.spread = max_of(highs) - round.least
-        self.due, round.drift = False, 0.0
+        self.due, self.waiting, round.drift = False, 0.0, 0.0
         if rule.needs_weights():
             for k in blocks(weights):
                 round.weights[k] = weights[k]
@@ -69,7 +81,9 @@ def check_rule(rule: object, role: str) -> None:
         raise HedgerowError(f"{role} must take losses of any size, which {rule!r} does not.")
 
 
-def rounds(rule: Rule, setup: Setup, priors: Sequence[float], discount: float) -> Spec:
+def rounds(
+    rule: Rule, setup: Setup, priors: Sequence[float], discount: float, patience: int = 1
+) -> Spec:
     """`rule` over options of these prior weights, forgetting by `discount` and by the run's own."""
     options, prior = len(priors), tuple(priors) if len(set(priors)) > 1 else None
     setup = replace(setup, experts=options, prior=prior, discount=discount * setup.discount)
@@ -81,4 +95,6 @@ def rounds(rule: Rule, setup: Setup, priors: Sequence[float], discount: float) -
         round=Spec(Round),
         everyone=np.ones(options),
         discount=setup.discount,
+        # Forgetting goes by rounds, which waiting would make longer.
+        patience=patience if setup.discount == 1 else 1,
     )
