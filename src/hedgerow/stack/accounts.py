@@ -8,6 +8,7 @@ import numpy as np
 from hedgerow._engine.memory import Snapshot
 from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError
+from hedgerow.rules.adahedge import AdaHedge
 from hedgerow.rules.base import Rule
 from hedgerow.rules.running import Regrets
 from hedgerow.stack.members import Weighting
@@ -57,7 +58,7 @@ def account(result: _Run) -> Account:
         layer = Snapshot(memory, f"learner.{path}.")
         regret += layer.regret[:, :1]
         if bound is not None:
-            bound += _certificate(stack.top, layer)[:, :1]
+            bound += _certificate(AdaHedge(), layer)[:, :1]
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     return Account(stack.members_in(setup), shares, regret, bound)
 

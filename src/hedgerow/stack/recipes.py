@@ -142,7 +142,7 @@ class Stack(Method):
             blends=blends,
             context=context_layer(setup, len(self.members), len(priors) - 1 if corrects else None),
             causes=[CAUSES.index(cause) for cause in SIGNAL_CAUSES],
-            last=last_layer(self.reshapings(setup), self.top, setup),
+            last=last_layer(self.reshapings(setup), setup=setup),
             gradient=setup.gradient,
         )
 

@@ -4,7 +4,7 @@ import math
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.scoring import Scoring
-from hedgerow._jit.lanes import is_number, maximum, minimum, sum_of, where
+from hedgerow._jit.lanes import is_number, maximum, minimum, spread, sum_of, where
 from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
 from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.stack.panel import Panel, averaged, error_of, tracked
@@ -106,10 +106,10 @@ class Residuals(Record):
         distances, total, sizes = self.distances, 0.0, 0.0
         unit, reach, share = self.unit, self.reach, self.share
         for k in blocks(distances):
-            distance = 0.0 * advice.awake[k]
+            awake, distance = advice.awake[k] > 0, spread(0.0)
             for component in range(len(self.blend)):
                 gap = advice.values[component][k] - self.blend[component]
-                distance += where(is_number(gap), share * gap, 0)
+                distance += where(awake & is_number(gap), share * gap, 0)
             total, sizes = total + distance, sizes + abs(distance)
             distances[k] = maximum(minimum(unit * distance, reach), -reach)
         return float(sum_of(total) / advice.attendance), float(sum_of(sizes) / advice.attendance)
