@@ -29,6 +29,7 @@ def kinds_in(tree):
 def test_the_manual_lists_every_kind_of_alert():
     trees = (ast.parse(path.read_bytes()) for path in (ROOT / "src").rglob("*.py"))
     kinds = {k.value for tree in trees for k in kinds_in(tree) if isinstance(k, ast.Constant)}
+    kinds |= {"suspect_outcome", "suspect_context"}  # these two are put together from words
     page = (ROOT / "docs" / "alerts.md").read_text(encoding="utf-8")
     assert {*re.findall(r"^\| `(\w+)` \|.*\|.*\|$", page, re.MULTILINE)} == kinds
 

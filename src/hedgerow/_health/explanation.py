@@ -149,12 +149,13 @@ def _parts(job: Job, cell: Any, weights: Floats | None) -> dict[str, Floats]:
             name += "'"
         parts[name] = part
 
-    by_cause = len(forecast) == 1 and causes is not None and np.nan_to_num(causes).any()
+    # The causes of quantiles are means over the levels, so they shift all levels alike.
+    by_cause = not job.settings.classes and causes is not None and np.nan_to_num(causes).any()
     names = [f"correction for {cause}" for cause in (*CAUSES, *map(repr, job.context))]
     names[LIMITED] = CAUSES[LIMITED]
     for name, part in zip(names, np.nan_to_num(causes) if by_cause else (), strict=False):
         if part:
-            add(name, np.array([part]))
+            add(name, np.full(len(forecast), part))
     terms = np.array([0 * forecast, *parts.values()])
     rest = forecast - terms.sum(axis=0)
     if (np.abs(rest) > _ROUNDING * np.abs(terms).sum(axis=0)).any():
@@ -170,6 +171,8 @@ def _remainder(job: Job, forecast: Floats, limits: Floats | None, by_cause: bool
         limit = getattr(job.settings, name) if limits is None else limits.ravel()[entry]
         if len(forecast) == 1 and forecast[0] == limit:
             return name
+    if job.settings.quantiles and by_cause:
+        return "correction of the shape"
     return "other correction" if by_cause else "correction"
 
 
