@@ -90,16 +90,41 @@ def test_real_panels_have_the_numbers_of_one_machine(engine, shared, tmp_path, n
     assert_same(engine.gather(resumed.table), expected[~early])
 
 
-def test_a_day_follows_the_calendar_of_sparks_session(spark):
+@pytest.mark.parametrize(
+    ("session", "zone"),
+    [("Europe/Paris", "Europe/Paris"), ("GMT+8", "+08:00"), ("Z", "UTC"), ("+05:30", "+05:30")],
+)
+def test_a_day_follows_the_calendar_of_sparks_session(spark, session, zone):
     frame = panel(series=4, steps=96)
-    start = pd.Timestamp("2024-03-29", tz="Europe/Paris")
+    start = pd.Timestamp("2024-03-29", tz=zone)
     frame["time"] = start + pd.to_timedelta(frame.time, unit="h")
-    spark.session.conf.set("spark.sql.session.timeZone", "Europe/Paris")
+    frame = frame.assign(row=[f"row {n}" for n in range(len(frame))])
+    rows = spark.spread(frame.assign(time=frame.time.dt.tz_convert("UTC")))
+    spark.session.conf.set("spark.sql.session.timeZone", session)
     try:
-        actual = spark.gather(hr.combine(spark.spread(frame), pool="region", block="1d").table)
+        actual = hr.combine(rows, pool="region", block="1d").table.select("row", "hedgerow")
+        actual = spark.gather(actual).set_index("row").loc[frame.row, "hedgerow"]
     finally:
         spark.session.conf.set("spark.sql.session.timeZone", "UTC")
-    assert_same(actual, hr.combine(frame, pool="region", block="1d").table)
+    np.testing.assert_array_equal(actual, hr.combine(frame, pool="region", block="1d").forecast)
+
+
+def test_context_limits_zones_and_exclusions_give_the_numbers_of_one_machine(engine, tmp_path):
+    frame = panel(series=4, steps=96)
+    frame = frame.assign(
+        time=pd.Timestamp("2024-03-29", tz="UTC") + pd.to_timedelta(frame.time, unit="h"),
+        heat=np.sin(frame.time), kind=np.where(frame.time % 3, "work", "rest"),
+        most=frame.y.quantile(0.8), old_1=frame.a + 1, a_std=1.0,
+    )  # fmt: skip
+    options = {"pool": "region", "block": "1d", "timezone": "Asia/Tokyo", "exclude": "old_*"}
+    options |= {"context": ["heat", "kind"], "floor": frame.y.quantile(0.2), "cap": "most"}
+    expected, early = hr.combine(frame, **options).table, frame.time < "2024-03-30 15:00Z"
+    first = hr.combine(engine.spread(frame[early]), **options)
+    assert first.experts == ["a", "b", "c"]
+    assert_same(engine.gather(first.table), expected[early])
+    first.save(tmp_path / "state")
+    later = hr.combine(engine.spread(frame[~early]), resume=tmp_path / "state")
+    assert_same(engine.gather(later.table), expected[~early])
 
 
 def test_dask_keeps_the_index_and_categories(dask):

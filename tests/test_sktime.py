@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sktime.forecasting.naive import NaiveForecaster
 from sktime.forecasting.online_learning import OnlineEnsembleForecaster
+from sktime.split import SlidingWindowSplitter
 
 import hedgerow as hr
 from hedgerow.integrations.sktime import Algorithm
@@ -24,6 +25,17 @@ def test_three_forecasters_over_five_horizons():
     assert errors[0] > 30
     assert errors[-1] < 5
     assert model.ensemble_algorithm.weights.argmax() == 1
+
+
+def test_update_predict_learns_each_outcome_once_under_its_default_splitter():
+    y, weights = pd.Series(np.arange(80.0) + np.random.default_rng(0).normal(size=80)), []
+    forecasters = [("last", NaiveForecaster()), ("mean", NaiveForecaster("mean", window_length=9))]
+    for cv in (None, SlidingWindowSplitter(1, window_length=1, start_with_window=False)):
+        model = OnlineEnsembleForecaster(forecasters, Algorithm(2)).fit(y[:30], fh=1)
+        forecasts = model.update_predict(y[30:], cv, reset_forecaster=False)
+        assert (forecasts - y[30:]).abs().mean() < 1.7
+        weights.append(model.ensemble_algorithm.weights)
+    np.testing.assert_allclose(*weights)
 
 
 def test_the_weights_are_those_of_a_backtest_in_blocks():

@@ -68,15 +68,16 @@ def combine(
     A setting left as None takes its saved value on a resume, and otherwise the default below.
 
     Args:
-        forecasts: a pandas, polars or Arrow table, or an array (rows, experts) or (rows, experts,
-            levels or classes). An empty cell is an expert asleep. A Spark or Dask dataframe gives
-            a lazy result, with `table`, `weight_table`, `scores`, `state` and `save`.
+        forecasts: a pandas, polars or Arrow table, or a file; a list of them, or a dict with one
+            for each model; or an array (rows, experts) or (rows, experts, levels or classes). An
+            empty cell is an expert asleep. A Spark or Dask dataframe gives a lazy result, with
+            `table`, `weight_table`, `scores`, `alerts`, `state` and `save`.
         y: the outcomes, or the name of their column ("y"). An empty one is not yet known.
         rule: a rule or its name; by default `Auto()`.
         loss: "square" (default), "absolute", "percentage", "pinball:quantile=0.9", "log", "brier",
             "zero_one", or a `Loss`.
         experts: the experts' columns (by default all other numeric ones), or names for an array's.
-        exclude: experts to leave out, by name or by a pattern such as "FluSight-*".
+        exclude: experts to leave out, by name or by a pattern such as `FluSight-*`.
         time: the column(s) of the time that a row forecasts ("time", "ds", or the one with dates).
         series: the column(s) that tell series apart ("series" or "unique_id").
         pool: the column(s) that group series for `Auto` to learn across; by default one pool.
@@ -84,7 +85,8 @@ def combine(
         known: when an outcome becomes known: a column, or a duration after its time.
         block: how many steps, or what duration such as "1d", are issued together (1).
         delay: how many earlier blocks, or what duration, are still unsettled then (0).
-        timezone: the zone whose calendar `block="1d"` and other durations follow.
+        timezone: the zone whose calendar `block="1d"` and other durations follow. For UTC times
+            that do not say so, write "UTC to Europe/Paris".
         context: the columns that are known when a row is issued, such as a weather forecast or a
             holiday; beside arrays, an array (rows, columns) or a table.
         floor, cap: limits for the forecast and every interval's end: a number or a column; beside
@@ -98,13 +100,21 @@ def combine(
         gradient: whether to learn from the loss's gradient, and so compete with the best mix.
         seed: draw votes from the weights, instead of taking their majority.
         level: percentages such as [80, 95], for intervals around a point forecast.
-        quantiles: the levels along an array's last axis.
+        quantiles: the levels along an array's last axis, or those to take from a table.
         classes: the labels along an array's last axis (0, 1, ...).
-        truth: a second table that holds the outcomes.
+        truth: a second table that holds the outcomes, or a list of them.
         awake: an array (rows, experts), or a table, of degrees in [0, 1], for half-awake experts.
         time_format: how times written as text are to be read, as for `strptime`.
         keep_weights: False saves the memory of the (rows, experts) weights.
         threads: how many to use; by default one for each processor, on large inputs.
+
+    Example:
+        >>> import polars as pl
+        >>> import hedgerow as hr
+        >>> table = pl.DataFrame({"y": [10.0, 10.0, None], "a": [10.0] * 3, "b": [14.0] * 3})
+        >>> first, _, last = hr.combine(table).table["hedgerow"]
+        >>> first, last < first
+        (12.0, True)
     """
     named = isinstance(y, (str, int))
     engine = _engine_of(type(forecasts))

@@ -80,6 +80,9 @@ def batch_from_arrays(
         values = code_votes(values, job.labels, lambda at: f"Row {at[0] + 1}, column {at[1] + 1}")
     values = as_numbers(values, "the forecasts")
     job.admit(names, prior)
+    if exclude or job.ignored:
+        retired = (name for name in job.experts if matches(name, exclude))
+        job.ignored = sorted({*job.ignored, *retired}.difference(names))
     source = stacked_source(
         job, values[:, None] if values.ndim == 2 else values.swapaxes(1, 2), names
     )

@@ -105,6 +105,10 @@ _FLAGS = {
     "--seed": _value("N", "draw votes from the weights, not by majority", type=int),
     "--threads": _value("N", "how many to use (one for each processor)", type=int),
     "--switches": _value("N", "how often the best sequence of experts may switch (10)", type=int),
+    "--leave-out": {
+        "action": BooleanOptionalAction,
+        "help": "run the first rule again without each expert (as many as ten seconds allow)",
+    },
     "--losses": _switch("FILE holds losses, not forecasts") | {"dest": "bare"},
     "--state": _value("FILE", "go on from this state if it exists, and save it afterwards"),
     "--window": _length("how far back the state remembers rows"),

@@ -128,7 +128,7 @@ def build_parser() -> ArgumentParser:
         add("compare", _COMPARE, "FILE [FILE ...]"),
         {
             "output": "--output --json",
-            "ranking": "--rule --switches --losses",
+            "ranking": "--rule --switches --leave-out --losses",
             "columns": _COLUMNS,
             "timing": _TIMING,
             "learning": _LEARNING,

@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from hedgerow._api.combiner import Combiner
 from hedgerow._job.catalogue import RuleLike
 from hedgerow._job.inputs import as_numbers
@@ -37,6 +39,8 @@ class Algorithm:
         self.combiner = Combiner(
             rule, n_estimators, loss=loss, prior=prior, discount=discount, gradient=gradient
         )
+        self._last_outcomes: Floats = np.empty(0)
+        self._slides = False
 
     @property
     def weights(self) -> Floats:
@@ -51,6 +55,10 @@ class Algorithm:
                 f"y_pred must have a row for each of the {count} forecasters and a column for each "
                 f"outcome, but its shape is {forecasts.shape} and y_true's {outcomes.shape}."
             )
+        sent = outcomes
+        if slides := self._is_window_moved_by_one(outcomes):
+            # sktime has forecast the steps after its cutoff, and only the last outcome is one.
+            forecasts, outcomes = forecasts[:, :1], outcomes[-1:]
         combiner = copy.copy(self.combiner)  # so that a refused value leaves nothing half learned
         # All horizons were forecast with the same weights, before any of their outcomes came.
         for horizon, row in enumerate(forecasts.T):
@@ -60,7 +68,15 @@ class Algorithm:
                 combiner.discard(horizon)
             else:
                 combiner.update(outcome, key=horizon)
-        self.combiner = combiner
+        self.combiner, self._last_outcomes, self._slides = combiner, sent.copy(), slides
+
+    def _is_window_moved_by_one(self, outcomes: Floats) -> bool:
+        """`update_predict` sends such windows, and sktime passes on no times to tell them by."""
+        old, last = outcomes[:-1], self._last_outcomes
+        if not len(old) or not np.array_equal(old, last[-len(old) :], equal_nan=True):
+            return False
+        # New outcomes may repeat the last ones by chance, if those are all the same.
+        return self._slides or len(last) == len(old) == 1 or len(np.unique(old)) > 2
 
     def __repr__(self) -> str:
         return f"Algorithm({len(self.combiner.experts)}, {self.combiner.rule!r})"

@@ -73,7 +73,7 @@ class Spark:
 
     def write(self, state: DataFrame, path: str) -> None:
         try:
-            state.write.parquet(path, mode="errorifexists")
+            state.write.parquet(path, mode="error")  # Spark Connect knows no other spelling
         except AnalysisException as error:
             if error.getCondition() != "PATH_ALREADY_EXISTS":
                 raise

@@ -16,7 +16,7 @@ from hedgerow._job.labels import code_votes
 from hedgerow._job.opening import code_outcomes, open_job, takes_labels
 from hedgerow._job.settings import Settings, band_quantiles, new_settings
 from hedgerow._util.arrays import Floats
-from hedgerow._util.names import quantile_name
+from hedgerow._util.names import matches, quantile_name
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.choosing import choose_experts
 from hedgerow.tables.columns import Columns
@@ -81,6 +81,7 @@ def batch_from_table(
     else:
         source, bands = _sources(frame, job, columns, left_out, prior)
     unused = {name for name, reason in left_out.items() if reason != "empty"}
+    unused |= {name for name in job.experts if matches(name, exclude)}  # even without a column
     if ignored := {*job.ignored, *unused}:
         job.ignored = sorted(ignored.difference(columns.without(left_out).names))
     inputs = {} if bands is None else {"bands": bands}

@@ -120,12 +120,18 @@ def _descriptions(columns: Columns) -> dict[str, str]:
     return {name: "describes a forecast" for name, part in columns.compound.items() if part.aside}
 
 
-def settle_doubts(frame: Frame, columns: Columns, known: Collection[str]) -> Columns:
-    """Tell `a_0.9` the quantile from `ridge_0.9` the model, by their values and neighbours."""
+def doubtful_quantiles(columns: Columns, known: Collection[str]) -> dict[str, list[str]]:
+    """By new model, and in order of level, the columns whose numbers may be parameters instead."""
     families: dict[str, list[str]] = defaultdict(list)
     for name, part in sorted(columns.compound.items(), key=lambda item: item[1].quantile or 0):
         if part.quantile and part.unsure and part.expert not in known:
             families[part.expert].append(name)
+    return families
+
+
+def settle_doubts(frame: Frame, columns: Columns, known: Collection[str]) -> Columns:
+    """Tell `a_0.9` the quantile from `ridge_0.9` the model, by their values and neighbours."""
+    families = doubtful_quantiles(columns, known)
     columns = columns.with_own(
         [name for names in families.values() if are_crossed(frame, names) for name in names]
     )

@@ -19,7 +19,7 @@ from hedgerow._util.names import label_of
 from hedgerow.errors import HedgerowError
 
 Arrays = Mapping[str, NDArray[Any]]
-_OFFSET = re.compile(r"(?:UTC|GMT)?([+-])(\d\d?)(?::?(\d\d))?|Z")
+_OFFSET = re.compile(r"(?:UTC?|GMT)?([+-])(\d\d?)(?::?(\d\d))?|Z")
 
 
 class Table(Protocol):
@@ -235,7 +235,7 @@ def _zoned(moments: pl.Series, zone: Any) -> pl.Series:
     if not (found := _OFFSET.fullmatch(zone)):
         return moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
     sign, hours, minutes = found[1] or "+", int(found[2] or 0), int(found[3] or 0)
-    if not minutes:
+    if not minutes or moments.is_empty():
         return _zoned(moments, f"Etc/GMT{'-' if sign == '+' else '+'}{hours}" if hours else "UTC")
     # polars has no type for an offset such as +05:30, but text can say it.
     shifted = moments.dt.offset_by(f"{sign.strip('+')}{hours}h{minutes}m")

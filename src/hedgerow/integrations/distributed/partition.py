@@ -1,9 +1,11 @@
 """The function that Spark and Dask run on each partition: all its pools in one kernel call."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,14 @@ from hedgerow._api.result import Result
 from hedgerow._engine.workers import using_threads
 from hedgerow._job.advance import advance
 from hedgerow._util.names import OFFSET
+from hedgerow.alerts import Alert, collecting
 from hedgerow.errors import HedgerowError
 from hedgerow.integrations.distributed.plan import Plan
 from hedgerow.integrations.distributed.state_table import from_table, state_schema, to_table
 from hedgerow.rules.base import Rule
 from hedgerow.tables.batches import batch_from_table
-from hedgerow.tables.experts import copies_of, why_not_experts
+from hedgerow.tables.choosing import are_crossed
+from hedgerow.tables.experts import copies_of, holds_stamps, why_not_experts
 from hedgerow.tables.frames import Frame
 
 _ROW = re.compile(r"(^Row|(?<=duplicate of )row) (\d+)")
@@ -55,6 +59,23 @@ def totals() -> Output:
     )
 
 
+def alerts() -> Output:
+    return Output(pa.schema([("alert", pa.string())]), _alerts)
+
+
+def read_alerts(table: pa.Table) -> list[Alert]:
+    """The partitions' alerts, in an order that does not depend on the partitions."""
+    found = []
+    for text in sorted(set(table["alert"].to_pylist())):
+        facts = json.loads(text)
+        if isinstance(facts["series"], list):
+            facts["series"] = tuple(facts["series"])
+        if isinstance(facts["time"], str):
+            facts["time"] = datetime.fromisoformat(facts["time"])
+        found.append(Alert(**facts))
+    return found
+
+
 def state(plan: Plan) -> Output:
     return Output(state_schema(plan.job.settings.pool), _state)
 
@@ -70,13 +91,14 @@ def run_partition(plan: Plan, output: Output, rows: Any, saved: pa.Table | None)
     frame, options = Frame(rows), dict(plan.options)
     if output.make not in (_weights, _state):
         options["keep_weights"] = False
-    with naming_rows(plan, frame), using_threads(options.pop("threads")):
+    with naming_rows(plan, frame), using_threads(options.pop("threads")), collecting() as raised:
         job, batch = batch_from_table(frame, None, job, {}, time_format=plan.time_format)
         _confirm(plan, frame, job.time_format)
         job.time_format = plan.job.time_format
         # Not `combine`, which tells the two autumn hours of a local clock apart by their order.
-        result = Result(advance(job, batch, **options))
-    return output.make(result, output.schema)
+        run = advance(job, batch, **options)
+    run.alerts[:0] = raised
+    return output.make(Result(run), output.schema)
 
 
 @contextmanager
@@ -114,6 +136,11 @@ def _confirm(plan: Plan, frame: Frame, time_format: str | None) -> None:
     }
     if outcomes is not None and len(taken := set(plan.guessed) & set(plan.job.experts)) > 1:
         doubts |= dict.fromkeys(copies_of(frame, outcomes, sorted(taken)), "equals the outcome")
+    if not settings.loss.on_votes and outcomes is not None and outcomes.count():
+        stamps = (n for n in plan.guessed if n in plan.job.experts and n not in frame.floats)
+        doubts |= {name: "holds dates" for name in stamps if holds_stamps(frame[name], outcomes)}
+    crossed = (names[0] for names in plan.doubtful if are_crossed(frame, names))
+    doubts |= dict.fromkeys(crossed, "is named like a quantile, but crosses its model's others")
     for name, doubt in doubts.items():
         raise HedgerowError(f"The column {name!r} {doubt}. Name the experts with `experts`.")
 
@@ -137,6 +164,10 @@ def _totals(result: Result, schema: pa.Schema) -> pa.Table:
     losses = np.r_[sums.combined.sum(), sums.experts.sum(0), sums.mean.sum(), sums.median.sum()]
     counts = np.r_[rows, sums.expert_rows.sum(0), rows, rows]
     return _table([list(result.scores)[: len(losses)], losses, counts], schema)
+
+
+def _alerts(result: Result, schema: pa.Schema) -> pa.Table:
+    return pa.table([[json.dumps(each.as_dict()) for each in result.alerts]], schema=schema)
 
 
 def _state(result: Result, _: pa.Schema) -> pa.Table:

@@ -1,7 +1,7 @@
 """What the driver decides, from a table's schema alone, so that all partitions agree."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
@@ -13,14 +13,20 @@ from hedgerow._job.job import Job
 from hedgerow._job.opening import open_job
 from hedgerow._job.settings import Settings
 from hedgerow._util.names import OUTPUT
+from hedgerow.alerts import collecting
 from hedgerow.errors import HedgerowError
 from hedgerow.tables.batches import batch_from_table
-from hedgerow.tables.columns import parse_columns
+from hedgerow.tables.choosing import EXCLUDED, doubtful_quantiles
+from hedgerow.tables.columns import class_labels, parse_columns
+from hedgerow.tables.experts import why_not_experts
 from hedgerow.tables.frames import TEXT, Frame
 from hedgerow.tables.hubs.tasks import is_hub
 from hedgerow.tables.request import Request
 from hedgerow.tables.roles import columns_in, find_roles
+from hedgerow.tables.settling import as_polars
+from hedgerow.tables.sources import as_one
 from hedgerow.tables.widening import long_layout
+from hedgerow.tables.zones import check_zone
 
 _LABEL_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 
@@ -40,6 +46,9 @@ class Plan:
     left_out: Mapping[str, str]
     guessed: tuple[str, ...]
     """The columns that were taken or left out on their name and type alone."""
+    doubtful: tuple[tuple[str, ...], ...]
+    """Columns such as `a_0.1` and `a_0.9`, which were taken for one model's quantiles."""
+    retract: pl.DataFrame | None
     token: str = field(default_factory=lambda: uuid4().hex)
 
     def __dask_tokenize__(self) -> str:
@@ -60,7 +69,7 @@ def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: 
     _refuse_other_layouts(empty, request, kind)
     named = None if request.experts is None else expert_names(request.experts)
     earlier = [*saved.ignored, *saved.experts] if saved else []
-    spoken_for = [*(named or ()), *(saved.ignored if saved else ())]
+    spoken_for = [*(named or ()), *earlier]
     given = find_roles(empty, request.given, saved.settings if saved else None, spoken_for)
     classes = given.pop("classes", None)
     settings = open_job(saved and saved.copy(), given).settings
@@ -78,10 +87,26 @@ def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: 
     given["pool"] = settings.pool or settings.series
     probe = _probe(empty, settings, labels, None if named else saved.experts if saved else [])
     time_format = request.time_format or (saved.time_format if saved else _implied(empty, settings))
-    job, batch = batch_from_table(
-        Frame(probe), None, saved, given, experts=named, prior=request.prior
-    )
-    settings, job.time_format = job.settings, time_format
+    # The made-up rows have no real times to put in a zone, and nothing to raise an alert about.
+    zone = check_zone(settings.timezone)
+    given.pop("timezone", None)
+    if saved:
+        saved.settings = replace(saved.settings, timezone=None)
+    with collecting() as alerts:
+        before = len(alerts)
+        job, batch = batch_from_table(
+            Frame(probe), None, saved, given,
+            experts=named, exclude=request.exclude, prior=request.prior,
+        )  # fmt: skip
+        del alerts[before:]
+    job.settings = settings = replace(job.settings, timezone=zone)
+    job.time_format = time_format
+    guessed = [] if named else [name for name in probe.columns if name not in taken]
+    by_value = why_not_experts(Frame(probe), guessed, None, False)
+    guessed = [name for name in guessed if name not in batch.left_out or name in by_value]
+    guessed = [name for name in guessed if batch.left_out.get(name) != EXCLUDED]
+    columns = parse_columns([n for n in guessed if n not in batch.left_out], bool(settings.classes))
+    keys = [*settings.pool, *settings.series]
     roles = (*settings.pool, *settings.series, settings.issued or "", *settings.time)
     return Plan(
         job=job,
@@ -90,13 +115,19 @@ def make_plan(empty: Frame, request: Request, options: Mapping[str, Any], kind: 
         time_format=request.time_format,
         options=options,
         left_out=batch.left_out,
-        guessed=() if named else tuple(name for name in probe.columns if name not in taken),
+        guessed=tuple(guessed),
+        doubtful=tuple(map(tuple, doubtful_quantiles(columns, earlier).values())),
+        retract=None
+        if request.retract is None
+        else as_polars(as_one(request.retract, keys, "retract"), keys),
     )
 
 
 def _refuse_other_layouts(empty: Frame, request: Request, kind: str) -> None:
     if request.outcomes is not None or request.truth is not None:
         raise HedgerowError(f"On {kind}, the outcomes must be a column: join them to the table.")
+    if type(request.retract).__module__.partition(".")[0] in ("pyspark", "dask"):
+        raise HedgerowError(f"On {kind}, retract is a small local table: collect it first.")
     if request.awake is not None:
         raise HedgerowError(f"{kind} rows have no order for awake to follow. Leave cells empty.")
     if is_hub(empty.names):
@@ -158,11 +189,15 @@ def _probe(
     """
     roles = set(map(empty.find, columns_in(vars(settings))))
     target, columns = empty.find(settings.target), []
-    for name, expert in zip(empty.names, parse_columns(empty.names, True).experts, strict=True):
+    limits = {empty.find(n) for n in (settings.floor, settings.cap) if isinstance(n, str)}
+    parsed = parse_columns(empty.names, bool(class_labels(empty.names)))
+    for name, expert in zip(empty.names, parsed.experts, strict=True):
         dtype = empty[name].dtype
         text, experts = dtype in TEXT, {name, expert}
         cells: list[Any] = [None, None]
-        if name in roles and name != target:
+        if name in limits:
+            dtype = pl.Float64()
+        elif name in roles and name != target:
             cells, dtype = [1, 1], pl.Int64()
         elif name in empty.index and name != target:
             continue
