@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-import polars as pl
+import pandas as pd
 import pytest
 
 import hedgerow as hr
@@ -36,12 +36,16 @@ def test_darts(follow):
 
 
 def test_darts_quantiles():
-    series = pytest.importorskip("darts").TimeSeries.from_values(np.arange(11.0)[None, None])
+    days = pd.date_range("2024", periods=3, name="ds")
+    series = pytest.importorskip("darts").TimeSeries.from_times_and_values(
+        days, np.tile(np.arange(11.0), (3, 1, 1)), columns=["y"]
+    )
     both = {"a": series, "b": series + 2}
     tables = {name: each.quantile([0.1, 0.5, 0.9]).to_dataframe() for name, each in both.items()}
-    truth = pl.DataFrame({"time": [0], "y": [6.0]})
+    truth = pd.DataFrame({"ds": days, "y": 6.0})
     result = hr.combine(tables, truth=truth, rule="mlpoly")
-    assert result.forecast.tolist() == [[2, 6, 10]]
+    assert result.forecast[0].tolist() == [2, 6, 10]
+    assert "hedgerow_q0.900" in result.table
 
 
 def test_prophet(follow):
