@@ -142,7 +142,7 @@ class Layout:
             if _turn(field):
                 self._align()
         self._align()
-        return words, RecordType(part.record, kinds)
+        return words, RecordType(part.record, kinds, axes.get("components") == 1)
 
     def _nest(
         self,

@@ -27,7 +27,17 @@ from numba.extending import lower_builtin
 
 from hedgerow._jit.lanes import DOUBLE, WIDTH, WORD, define
 from hedgerow._jit.steps import is_builtin, template_of
-from hedgerow._jit.vectors import FLOATS, INT, MATRIX, VECTOR, Matrix, Vector, pack, structure
+from hedgerow._jit.vectors import (
+    FLOATS,
+    INT,
+    MATRIX,
+    VECTOR,
+    Matrix,
+    Vector,
+    pack,
+    padded,
+    structure,
+)
 
 SCOPES = ("scratch", "ticket", "series", "pool", "position", "cell")
 WORDS_PER_FIELD = 4
@@ -129,14 +139,19 @@ _pointers = structure(_WORDS, _WORDS, FLOATS, FLOATS, FLOATS)
 
 @_pointers
 class RecordType(types.Type):  # type: ignore[misc]
-    """What Numba specialises on: a record's class and those of its parts, never a setting."""
+    """What Numba specialises on: a record's class and those of its parts, never a setting.
 
-    def __init__(self, record: type, parts: Mapping[str, Any]) -> None:
-        self.record, self.parts = record, dict(parts)
+    The one size that it knows is whether there is a single component, as in a point forecast. Then
+    the loops over components vanish.
+    """
+
+    def __init__(self, record: type, parts: Mapping[str, Any], is_single: bool) -> None:
+        self.record, self.parts, self.is_single = record, dict(parts), is_single
         inner = ",".join(str(kind) for kind in parts.values())
         # Notebooks redefine classes under the same name.
         unique = "" if is_builtin(record) else f"@{id(record)}"
-        super().__init__(f"{record.__module__.split('.')[-1]}.{record.__name__}{unique}({inner})")
+        name = f"{record.__module__.split('.')[-1]}.{record.__name__}{unique}"
+        super().__init__(f"{name}{'[1]' if is_single else ''}({inner})")
 
 
 @_pointers
@@ -212,6 +227,11 @@ def _get(context: Any, builder: Any, record: RecordType, value: Any, name: str) 
         shape = [word(1 + index) for index in range(len(field.axes) + 1)]
         # Knowing that there is always a block saves a test before every loop.
         shape[1].set_metadata("range", builder.module.add_metadata([WORD(WIDTH), WORD(2**40)]))
+        if record.is_single and field.place != "setting":
+            if field.axes[-1] == "components":
+                shape[:2] = WORD(1), WORD(padded(1))
+            if field.axes[:-1] == ("components",):
+                shape[2] = WORD(1)
         return pack(builder, address(), *shape)
     if field.place != "setting":
         return context.cast(builder, builder.load(address()), types.float64, _KINDS[field.kind])
