@@ -34,6 +34,7 @@ _TYPES = {
     np.dtype(np.int64): _INT64,
     np.dtype(np.int32): _INT32,
 }
+_WIDE = 200
 Column = NDArray[Any] | None
 
 
@@ -143,6 +144,13 @@ def _doubles(column: NDArray[Any]) -> Floats:
 
 
 @step
+def _prefetch_if_wide(address: int, count: int) -> None:
+    """Start fetching the next row, if it is longer than the processor looks ahead by itself."""
+    for offset in range(0, 8 * count if count > _WIDE else 0, 64):
+        prefetch(address + offset)
+
+
+@step
 def read_row(source: int, row: int, component: int, out: Vector) -> None:
     """Fill `out` with one component of a row, and its padding with NaN."""
     table, count = int64s(source), len(out)
@@ -152,6 +160,7 @@ def read_row(source: int, row: int, component: int, out: Vector) -> None:
         for k in blocks(values):
             out[k] = values[k]
         out[last_block(out)] = tail(values)
+        _prefetch_if_wide(table[2 + component] + shift + table[1], count)
         return
     out[last_block(out)] = math.nan
     if kind == _COLUMNS:
@@ -189,3 +198,4 @@ def write_row(values: Vector, array: int, row: int) -> None:
             target[k] = values[k]
         for index in range(len(values) & -WIDTH, len(values)):
             target[index] = values[index]
+        _prefetch_if_wide(array + 8 * (row + 1) * len(values), len(values))
