@@ -141,3 +141,42 @@ def test_a_daily_headline_tells_the_whole_job_from_this_run():
     today = hr.combine(np.array([[0.1, 1.0]]), np.zeros(1), resume=job)
     text = Page(today._repr_html_()).text
     assert "leads every expert. On this run's 1 row, it was behind the best." in text
+
+
+def test_series_that_are_always_zero_do_not_decide():
+    rng, series = np.random.default_rng(0), np.repeat(np.arange(20), 30)
+    y = np.where(series < 5, 0, rng.normal(50, 1, 600))
+    steady, erratic = y + rng.normal(0, 1, 600), np.where(y, y + rng.normal(0, 2, 600), 0)
+    table = pd.DataFrame({"series": series, "time": np.arange(600) % 30, "y": y})
+    result = hr.combine(table.assign(steady=steady, erratic=erratic), rule="mlpoly")
+    assert result.summary["relative"]["best_expert"]["name"] == "steady"
+    relative = result.evaluate().set_index("forecaster")["relative_loss"]
+    assert relative["steady"] < 1 < relative["erratic"]
+
+
+@pytest.mark.parametrize("wild", [2e73, np.inf, -999])
+def test_suspect_values_are_left_out_of_every_score(wild, tmp_path):
+    clean = hourly(10)
+    table, blank = clean.assign(c=clean["a"] + 1), clean.assign(c=clean["a"] + 1)
+    table.loc[100, "a"], table.loc[150, "y"] = wild, 99_999
+    blank.loc[100, "a"], blank.loc[150, "y"] = np.nan, np.nan
+    result, expected = hr.combine(table), hr.combine(blank, rule="mlpoly").scores
+    assert result.summary["set_aside"] == {"outcomes": 1, "forecasts": 1}
+    assert "1 suspect outcome and 1 suspect forecast left out of the scores" in str(result)
+    losses = result.evaluate().set_index("forecaster")["loss"]
+    compared = {e.name: e.loss_when_awake for e in hr.compare(table, rules="auto").entries}
+    for name in ("a", "b", "mean", "median"):
+        found = [result.scores[name], losses[name], compared[name]]
+        assert found == pytest.approx([expected[name]] * 3)
+    page = Page.of(result, tmp_path)
+    assert result.alerts[0].message in page.text
+    assert not {"inf", "nan"} & {*page.text.split(), *page.lettering}
+
+
+def test_scores_use_the_latest_version_of_an_outcome():
+    table = hourly(3)
+    job = hr.combine(table.assign(y=table["y"] * 0.97), rule="mlpoly", block="1d")
+    today = hr.combine(table[["time", "y"]][24:], resume=job)
+    errors = (table["a"] - table["y"])[24:]
+    assert today.scores["a"] == pytest.approx((errors**2).mean())
+    assert "Revised:    48 outcomes, typically by 3%. First versions run 3% low" in str(today)

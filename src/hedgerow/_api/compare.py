@@ -10,7 +10,7 @@ from hedgerow._api.allocation import Allocation
 from hedgerow._api.comparison import Absence, Comparison, Entry, Kind
 from hedgerow._api.result import Result
 from hedgerow._job.catalogue import CATALOGUE, DEFAULT_RULE, RuleLike, as_rule
-from hedgerow._scores.significance import relative_loss
+from hedgerow._scores.significance import have_size, relative_loss
 from hedgerow._scores.totals import MEAN, MEDIAN
 from hedgerow._util.arrays import Floats
 from hedgerow._util.checks import whole
@@ -107,9 +107,12 @@ def _entry(best: Hindsight, line: _Line, ours: Floats | None, plain: Floats | No
     if ours is not None and losses is not ours and kind != "oracle":
         facts["p_value"] = as_json(evidence.test(ours, losses).p_value)
     if plain is not None:
-        by_series = (losses, plain, np.ones(len(plain)))
-        sums = (np.add.reduceat(each, np.r_[0, evidence.starts]) for each in by_series)
-        facts["relative_loss"] = float(relative_loss(*sums))
+        series = np.searchsorted(evidence.starts, np.arange(len(plain)), "right").astype(np.int32)
+        sized = have_size(series, evidence.outcomes, len(evidence.starts) + 1)
+        own, base, rows = (
+            np.bincount(series, each).astype(float) for each in (losses, plain, None)
+        )
+        facts["relative_loss"] = float(relative_loss(own, base, rows * sized))
     return Entry(name, kind, loss, **facts)
 
 

@@ -103,9 +103,11 @@ def _gains(sheet: Scoresheet) -> dict[str, Any]:
 
 
 def _set_aside(sheet: Scoresheet) -> dict[str, int]:
+    """How many values would have been scored if they had not been suspect."""
+    settled = ~np.isnan(sheet.column("outcome"))[:, None]
     suspects = {"outcomes": "outcome_marks", "forecasts": "expert_marks"}
     return {
-        noun: 0 if (found := sheet.suspects(name)) is None else int(np.count_nonzero(found))
+        noun: 0 if (found := sheet.suspects(name)) is None else int((found & settled).sum())
         for noun, name in suspects.items()
     }
 

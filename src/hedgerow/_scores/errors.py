@@ -16,7 +16,7 @@ from hedgerow._jit.layout import Spec, planned
 from hedgerow._jit.records import Record, kept, part, scratch, setting
 from hedgerow._jit.vectors import Matrix, Vector, blocks
 from hedgerow._job.codes import paired_ranks, run_starts, sort_by
-from hedgerow._scores.significance import log_ratios
+from hedgerow._scores.significance import have_size, log_ratios
 from hedgerow._scores.totals import (
     Judging,
     Part,
@@ -25,7 +25,7 @@ from hedgerow._scores.totals import (
     central_intervals,
     judging_spec,
 )
-from hedgerow._util.arrays import Codes, Floats
+from hedgerow._util.arrays import Codes, Flags, Floats
 from hedgerow.rules.base import Setup
 
 # The sums for all series of all groups could be larger than the table, so they come in pieces.
@@ -114,11 +114,13 @@ def measure(
     group_of_cell, cells = np.arange(count, dtype=np.int32), groups
     if series is not None:
         group_of_cell, _, cells = paired_ranks(groups, series, int(series.max()) + 1)
+    outcomes = np.concatenate([each.outcomes for each in parts])
+    sized = None if series is None else have_size(cells, outcomes, len(group_of_cell))
     sums: dict[str, Floats] = {}
     for piece, memory in _by_cell(setup, parts, cells, len(group_of_cell)):
         owners = group_of_cell[piece]
         starts = np.flatnonzero(run_starts(owners))
-        for name, values in _sums(memory, series is not None).items():
+        for name, values in _sums(memory, None if sized is None else sized[piece]).items():
             if name not in sums:
                 sums[name] = np.zeros((count, *values.shape[1:]))
             sums[name][owners[starts]] += (
@@ -130,7 +132,7 @@ def measure(
 
     scores = {"rows": sums["rows"], "loss": mean("loss", "rows")}
     if series is not None:
-        scores["relative_loss"] = np.exp(mean("logs", "rows"))
+        scores["relative_loss"] = np.exp(mean("logs", "sized_rows"))
     if _centre(setup) >= 0:
         scores["mae"], scores["rmse"] = mean("absolute", "points"), mean("square", "points") ** 0.5
         scores["bias"] = mean("signed", "points")
@@ -159,7 +161,7 @@ def _by_cell(
         yield slice(first, first + size), memory
 
 
-def _sums(memory: Memory, relative: bool) -> dict[str, Floats]:
+def _sums(memory: Memory, sized: Flags | None) -> dict[str, Floats]:
     totals, fields = Totals.of(memory), Snapshot(memory)
     sums = {
         name: np.concatenate([getattr(fields.of_plain, name), getattr(fields.of_experts, name)], -1)
@@ -167,7 +169,8 @@ def _sums(memory: Memory, relative: bool) -> dict[str, Floats]:
     }
     sums["rows"] = np.column_stack([*[totals.rows] * 3, totals.expert_rows])
     sums["loss"] = np.column_stack([totals.combined, totals.mean, totals.median, totals.experts])
-    if relative:
+    if sized is not None:
         baseline = np.column_stack([*[totals.mean] * 3, totals.mean_alongside])
-        sums["logs"] = sums["rows"] * log_ratios(sums["loss"], baseline)
+        sums["sized_rows"] = sums["rows"] * sized[:, None]
+        sums["logs"] = sums["sized_rows"] * log_ratios(sums["loss"], baseline)
     return sums

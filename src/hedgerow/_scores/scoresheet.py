@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hedgerow._engine.scoring import LOG_WEALTH
 from hedgerow._engine.source import Source
 from hedgerow._job.run import Run
-from hedgerow._scores.significance import Gain, GainTest
+from hedgerow._scores.significance import Gain, GainTest, have_size
 from hedgerow._scores.totals import COMBINED, MEAN, Part, Totals, add_up, expert_losses
 from hedgerow._util.arrays import Codes, Flags, Floats
 
@@ -116,28 +116,35 @@ class Scoresheet:
         return bool(np.count_nonzero(totals.rows) > 1 and least >= 0)
 
     @cached_property
-    def untrained(self) -> Flags | None:
-        """A new panel's rows that were issued before any outcome of their series was known.
+    def passed_over(self) -> Flags | None:
+        """The rows of a panel that do not count when forecasters are ranked; None if all do.
 
-        They show nothing of what the rule learns, yet can be a third of a cross-validation.
+        They are those of series without size, and a new job's rows that were issued before any
+        outcome of their series was known. Those show nothing of what the rule learns, yet can be
+        a third of a cross-validation.
         """
-        if not self.is_relative or self.run.ordering is None or self.run.job.ledger:
+        if not self.is_relative:
             return None
-        timing, series = self.run.ordering.timing, self.column("series")
-        scored = ~np.isnan(self.losses[:, COMBINED])
-        first = np.full(self.series_count, np.iinfo(np.int32).max, np.int32)
-        np.minimum.at(first, series[scored], self.pick(timing.due)[scored])
-        untrained: Flags = self.pick(timing.moment) < first[series]
-        return untrained if (scored & ~untrained).any() else None
+        series, scored = self.column("series"), ~np.isnan(self.losses[:, COMBINED])
+        counts = scored
+        if self.run.ordering and not self.run.job.ledger:
+            timing = self.run.ordering.timing
+            first = np.full(self.series_count, np.iinfo(np.int32).max, np.int32)
+            np.minimum.at(first, series[scored], self.pick(timing.due)[scored])
+            trained = scored & (self.pick(timing.moment) >= first[series])
+            counts = trained if trained.any() else scored
+        sized = have_size(series, np.where(counts, self.outcomes, 0), self.series_count)
+        passed_over: Flags = scored & ~(counts & sized[series])
+        return passed_over if passed_over.any() else None
 
     @cached_property
     def compared(self) -> Totals:
-        """The totals that rank forecasters: those of the rows that are not `untrained`."""
-        if self.untrained is None:
+        """The totals that rank forecasters: those of the rows that are not `passed_over`."""
+        if self.passed_over is None:
             return self.totals
-        [part] = self.parts
-        trained = replace(part, outcomes=np.where(self.untrained, np.nan, part.outcomes))
-        return add_up(self.setup, self.series_count, [trained])[0]
+        outcomes = np.split(np.where(self.passed_over, np.nan, self.outcomes), [self.count])
+        parts = [replace(p, outcomes=own) for p, own in zip(self.parts, outcomes, strict=False)]
+        return add_up(self.setup, self.series_count, parts)[0]
 
     @cached_property
     def rival(self) -> int | None:
@@ -165,5 +172,5 @@ class Scoresheet:
     def gain_on(self, losses: Floats) -> Gain:
         """The combination against a rival that has these losses, on the rows of `compared`."""
         ours = self.losses[:, COMBINED]
-        ours = ours if self.untrained is None else np.where(self.untrained, np.nan, ours)
+        ours = ours if self.passed_over is None else np.where(self.passed_over, np.nan, ours)
         return self._test(ours, losses)

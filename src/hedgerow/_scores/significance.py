@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hedgerow._job.codes import ranks
-from hedgerow._util.arrays import Codes, Floats, Ticks
+from hedgerow._util.arrays import Codes, Flags, Floats, Ticks
 
 SIGNIFICANT = 0.05
 ROUNDING = 1e-9
 """Losses that differ by less than this share are equal."""
 # One series with a loss of zero must not take a geometric mean to zero or infinity.
-_LARGEST_RATIO = 100.0
+_LARGEST_RATIO = 1000.0
 # More cosines would gain little power, and would miss slow swings such as the seasons.
 _MOST_COSINES = 12
 _FEWEST_ROUNDS = 8
@@ -74,6 +74,16 @@ def relative_loss(ours: Floats, theirs: Floats, rows: Floats) -> Floats:
     return np.asarray(np.exp(logs / np.where(total > 0, total, np.nan)))
 
 
+def have_size(series: Codes, outcomes: Floats, count: int) -> Flags:
+    """The series that a `relative_loss` is taken over: those with an outcome other than 0, if any.
+
+    Ratios in the others, such as products that no longer sell, are huge and of no consequence.
+    """
+    found = np.zeros(count, bool)
+    found[series[np.abs(outcomes) > 0]] = True
+    return found if found.any() else ~found
+
+
 @dataclass(frozen=True)
 class Gain:
     """One forecaster against a rival, on the rows that both answered."""
@@ -88,7 +98,7 @@ class GainTest:
     """Compares forecasters by their losses in each row, which are NaN where one gave no answer."""
 
     def __init__(
-        self, times: Ticks, overlap: float = 0, scales: tuple[Codes, Floats] | None = None
+        self, times: Ticks, overlap: float = 0, scales: tuple[Codes, Flags, Floats] | None = None
     ) -> None:
         """`scales` has each row's series and the plain mean's loss, to compare `relative_loss`."""
         self.steps, self.overlap, self.scales = ranks(times)[1].astype(np.intp), overlap, scales
@@ -105,21 +115,17 @@ class GainTest:
             level = math.isclose(ours.sum(), theirs.sum(), rel_tol=ROUNDING)
         else:
             series, plain = self.scales[0][rows].astype(np.intp), self.scales[1][rows]
-            differences = _log_parts(ours, plain, series) - _log_parts(theirs, plain, series)
-            ratio = math.exp(differences.mean())
+            sizes, base, own, rival = (
+                np.bincount(series, each).astype(float) for each in (None, plain, ours, theirs)
+            )
+            ratio = float(relative_loss(own, base, sizes) / relative_loss(rival, base, sizes))
+            # Dividing by both forecasters' loss favours neither, however short the series.
+            scales = np.divide(sizes, own + rival, np.zeros(len(sizes)), where=own + rival > 0)
+            differences = (ours - theirs) * scales[series]
             level = math.isclose(ratio, 1, rel_tol=ROUNDING)
+            if not level and (ratio > 1) != (differences.sum() > 0):
+                return Gain(ratio, 1.0)
         if level:
             return Gain(1.0, 1.0)
         counts, sums = (np.bincount(steps, each).astype(float) for each in (None, differences))
         return Gain(float(ratio), p_value(sums[counts > 0], self.overlap, counts[counts > 0]))
-
-
-def _log_parts(ours: Floats, theirs: Floats, series: Ticks) -> Floats:
-    """Each row's part in the logarithm of `relative_loss`, to first order."""
-    rows = np.maximum(np.bincount(series), 1)
-    own, rival = np.bincount(series, ours) / rows, np.bincount(series, theirs) / rows
-    logs = log_ratios(own, rival)
-    # A ratio at its limit does not move with any row.
-    free = (np.abs(logs) < math.log(_LARGEST_RATIO) - ROUNDING) & (own > 0)
-    own, rival = np.where(free, own, np.inf), np.where(free, rival, np.inf)
-    return np.asarray(logs[series] + ours / own[series] - theirs / rival[series])

@@ -28,7 +28,7 @@ class Breakdown:
 
 
 def compared_losses(view: View) -> dict[str, Floats]:
-    """Each row's loss for the combination, the plain mean and, if it never sleeps, the best expert.
+    """Each row's loss for the combination, the plain mean and, if it seldom sleeps, the best expert.
 
     In a panel they are divided by the size of the row's series.
     """
@@ -36,12 +36,12 @@ def compared_losses(view: View) -> dict[str, Floats]:
     losses = {OUTPUT: view.history.losses[:, COMBINED]}
     losses[view.plain_name] = view.history.losses[:, MEAN]
     scored = ~np.isnan(losses[OUTPUT])
-    if view.best is not None and len(view.experts) > 1:
-        best = view.history.losses_of(view.best)
+    if (rival := view.history.rival) is not None and len(view.experts) > 1:
+        best = view.history.losses_of(rival)
         if np.isnan(best[scored]).mean() < 0.05:
             # As in `compare`, the plain mean stands in for the few rows that it missed.
             best = np.where(np.isnan(best), losses[view.plain_name], best)
-            losses[f"best expert: {printable(view.experts[view.best])}"] = best
+            losses[f"best expert: {printable(view.experts[rival])}"] = best
     if not view.by_series:
         return losses
     totals = view.history.totals
@@ -52,7 +52,7 @@ def compared_losses(view: View) -> dict[str, Floats]:
 
 def breakdowns_of(view: View) -> list[Breakdown]:
     """Those that have at least two groups."""
-    if (sheet := view.history) is None or not view.scored_rows:
+    if (sheet := view.history) is None or not sheet.totals.rows.any():
         return []
     rows = view.order[~np.isnan(sheet.losses[view.order, COMBINED])]
     positions = sheet.column("position")[rows].astype(np.int64)

@@ -19,16 +19,20 @@ _COLORS = (GREEN, GREY, ORANGE)
 _BINS, _MOST_BARS, _MOST_TICKS = 10, 15, 12
 
 
-def draw_loss_over_time(ax: Axes, view: View) -> None:
+def draw_loss_over_time(ax: Axes, view: View, relative: bool = False) -> None:
+    """With `relative`, a stretch of huge losses does not flatten the rest."""
     losses = compared_losses(view)
     rows = view.order[~np.isnan(losses[OUTPUT][view.order])]
-    periods = periods_of(view, rows, 60)
+    periods = periods_of(view, rows, 30 if relative else 60)
+    means = {label: periods.mean(each) for label, each in losses.items()}
+    plain = np.where(means[view.plain_name] > 0, means[view.plain_name], np.nan) if relative else 1
     key = [
-        (canvas.curve(ax, periods, periods.mean(each), color), caption(label))
-        for (label, each), color in zip(losses.items(), _COLORS, strict=False)
+        (canvas.curve(ax, periods, each / plain, color), caption(label))
+        for (label, each), color in zip(means.items(), _COLORS, strict=False)
     ]
     ax.lines[0].set(zorder=3, linewidth=1.8)
     title = "Loss as a multiple of each series' usual" if view.by_series else "Loss"
+    title = f"Loss relative to the {view.plain_name}'s" if relative else title
     canvas.along_time(ax, view, periods, title + periods.averaging)
     _from_zero(ax)
     canvas.add_key(ax, key)

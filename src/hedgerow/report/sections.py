@@ -29,7 +29,7 @@ from hedgerow.report.view import View, slices
 from hedgerow.report.words import percent
 
 _CLOSE_UP = 150
-_FEWEST_TO_CALIBRATE = 100
+_FEWEST_TO_AVERAGE = 200
 _CONTEXT_DRAWN = 6
 
 
@@ -113,7 +113,15 @@ def _over_time(view: View) -> Section | None:
     guide = "Whether the gain is steady, and still there at the end. Lower is better."
     if view.resumed:
         guide += " It includes the earlier rows that the state remembers."
-    return Section("recent", "Loss over time", guide, [draw_loss_over_time])
+    drawings: list[Drawing] = [draw_loss_over_time]
+    # A ratio of single rows' losses is mostly noise.
+    if (
+        view.history
+        and len(view.order) >= _FEWEST_TO_AVERAGE
+        and view.history.totals.mean.sum() > 0
+    ):
+        drawings.append(partial(draw_loss_over_time, relative=True))
+    return Section("recent", "Loss over time", guide, drawings)
 
 
 def _breakdowns(view: View) -> Section | None:
@@ -122,6 +130,10 @@ def _breakdowns(view: View) -> Section | None:
     guide = "Where the gain comes from. Lower is better."
     if found[0].name == "position":
         guide += " A position is a row's place in its block, from 0."
+    if view.by_series:
+        guide += " Each series' losses are divided by their usual size, then added up."
+    if view.resumed:
+        guide += " It includes the earlier rows that the state remembers."
     drawings = [partial(draw_breakdown, breakdown=each) for each in found]
     return Section("breakdowns", "Breakdowns", guide, drawings, found)
 
@@ -136,7 +148,7 @@ def _calibration(view: View) -> Section | None:
             "curve means that the intervals are too narrow."
         )
         return Section("calibration", "Calibration", guide, [draw_quantile_calibration])
-    if view.is_panel or _scored_times(view) < _FEWEST_TO_CALIBRATE:
+    if view.is_panel or _scored_times(view) < _FEWEST_TO_AVERAGE:
         return None
     guide = "Above zero, forecasts of that size were too high on average; below it, too low."
     return Section("calibration", "Calibration", guide, [draw_point_calibration])

@@ -206,7 +206,7 @@ def _relative(summary: Mapping[str, Any]) -> str:
     best, rows = relative["best_expert"], relative["rows"]
     head = "Loss relative to the plain mean's in the same series"
     if rows < summary["scored_rows"]:
-        head += f", over the {counted(rows, 'row')} issued once it had an outcome"
+        head += f", over {counted(rows, 'row')} after warm-up"
     remark = f", on its {counted(best['rows'], 'row')}" * (best["rows"] < rows)
     ranking = [
         (OUTPUT, relative["combined"], ""),

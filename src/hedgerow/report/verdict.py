@@ -177,14 +177,14 @@ def _against_best(view: View, best: Entry, relative: bool) -> str:
     name = _expert_name(best)
     if view.by_series:
         own = f", on the {counted(best.rows, 'row')} that it answered" * (best.rows < scored)
-        untrained = view.summary["scored_rows"] - scored
+        left_out = view.summary["scored_rows"] - scored
         return (
             f"In a typical series, the combination's {loss_name(view)} was "
             f"{compared(best, relative)} that of {name}, the best expert in hindsight{own}."
         ) + (
-            f" This leaves out {counted(untrained, 'row')} issued before their series had any "
-            "outcome to learn from."
-        ) * bool(untrained)
+            f" This leaves out {counted(left_out, 'row')} that came before their series had an "
+            "outcome to learn from, or whose series is always 0."
+        ) * bool(left_out)
     overall = (
         f"The combination's mean {loss_name(view)} over {counted(scored, view.row_noun)} was "
         f"{number(totals.average(totals.combined))}"
@@ -253,11 +253,10 @@ def _regret(view: View) -> str:
     regret, bound, rule = (view.summary[key] for key in ("regret", "bound", "rule_name"))
     if regret is None:
         return ""
-    what = "The highest regret of any series" if view.is_panel else "The highest regret"
     since = " since the job began" if view.resumed else ""
     found = (
-        f"{what}, the total loss beyond one expert's on its rows{since}, is against "
-        f"{regret_rival(view.summary)} and is {number(regret)}."
+        f"Regret is the total loss beyond an expert's, on the {view.row_noun}s that it answered"
+        f"{since}. The highest, against {regret_rival(view.summary)}, is {number(regret)}."
     )
     if bound is None:
         return f"{found} There is no bound on it: none is proven for {rule} with these settings."
