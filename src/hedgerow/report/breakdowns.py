@@ -28,7 +28,7 @@ class Breakdown:
 
 
 def compared_losses(view: View) -> dict[str, Floats]:
-    """Each row's loss for the combination, the plain mean and, if it seldom sleeps, the best expert.
+    """Each row's loss for the combination, the plain mean and a best expert that seldom sleeps.
 
     In a panel they are divided by the size of the row's series.
     """
