@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.scoring import Scoring
@@ -10,7 +9,7 @@ from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import Record, kept, part
 from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.rules.adahedge import AdaHedge
-from hedgerow.rules.base import Rule
+from hedgerow.rules.base import Setup
 from hedgerow.stack.calibration import ErrorQuantile, Recalibration
 from hedgerow.stack.learner import Blend
 from hedgerow.stack.level_weights import LevelWeights
@@ -91,7 +90,7 @@ class QuantileLayer(LastLayer):
         self.progress.rows, self.progress.started = self.progress.rows + (weight > 0), True
 
 
-def last_layer(reshapings: Sequence[Reshaping], top: Rule | None = None, setup: Any = None) -> Spec:
+def last_layer(reshapings: Sequence[Reshaping], setup: Setup) -> Spec:
     """The layer in which AdaHedge blends a stack's forecast with these reshapings of it."""
     if not reshapings:
         return Spec(LastLayer)
