@@ -117,8 +117,8 @@ class Recalibration(Reshaping):
     0.8
     """
 
-    patience: float = 10.0
-    discount: float = 0.98
+    patience: float = 12.0
+    discount: float = 0.9
     scope: Scope = "position"
 
     def __post_init__(self) -> None:

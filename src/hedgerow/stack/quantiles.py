@@ -22,7 +22,7 @@ from hedgerow.stack.rounds import rounds
 RESHAPINGS: tuple[Reshaping, ...] = (
     LevelWeights(prior=4.0),
     LinearPool(prior=4.0),
-    Recalibration(prior=4.0),
+    Recalibration(prior=3.0),
     ErrorQuantile(around="forecast", prior=3.0),
     ErrorQuantile(around="mean", prior=3.0),
 )
