@@ -30,7 +30,7 @@ def run(flags: Namespace) -> None:
     if flags.bare and len(flags.file) > 1:
         raise HedgerowError("--losses takes one table.")
     table, truth = (read_input(flags, *flags.file), None) if flags.bare else read_forecasts(flags)
-    options = library_options(flags) | {"bare": bool(flags.bare)}
+    options = library_options(flags)
     named = options.pop("rule", None)
     rules = "all" if named == ["all"] else named
     with stage("Comparing"):

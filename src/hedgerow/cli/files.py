@@ -12,7 +12,8 @@ import polars as pl
 
 from hedgerow.cli.terminal import stage
 from hedgerow.errors import HedgerowError
-from hedgerow.tables.files import STANDARD_STREAM, FileTable, check_format, read_file, write_table
+from hedgerow.tables.files import FileTable, read_file, write_table
+from hedgerow.tables.writing import STANDARD_STREAM, check_format
 
 _TABLE_FLAGS = ("--output", "--weights", "--evaluate")
 

@@ -20,7 +20,7 @@ from hedgerow.tables.columns import class_labels, parse_columns
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.gathering import gather
 from hedgerow.tables.hubs.batch import read_hub_batch
-from hedgerow.tables.hubs.tasks import MODEL, is_hub
+from hedgerow.tables.hubs.columns import MODEL, is_hub
 from hedgerow.tables.long import LongTable
 from hedgerow.tables.request import Request
 from hedgerow.tables.settling import as_polars, read_batch

@@ -92,8 +92,9 @@ def holds_stamps(column: pl.Series, outcomes: pl.Series | None) -> bool:
         return False
     if plain_name(column.name) in _COUNTERS and not head.str.contains(rf"^{_YEAR}\.").any():
         return True
-    known = [] if outcomes is None or not outcomes.dtype.is_numeric() else numbers_of(outcomes)
-    if not len(sizes := np.abs(np.extract(np.isfinite(known[:1000]), known[:1000]))):
+    if outcomes is None or not outcomes.dtype.is_numeric():
+        return named
+    if not len(sizes := np.abs(numbers_of(without_nan(outcomes).drop_nulls().head(1000)))):
         return named
     stamps = numbers_of(head)
     apart = sizes.max() < stamps.min() / 2 or sizes.min() > 2 * stamps.max()

@@ -196,7 +196,8 @@ def _joined(
     givers: dict[str, str] = {}
     for number, piece in enumerate(pieces):
         # A table of outcomes or context alone need not have every key.
-        on = [n for n in keys.columns if piece.models or piece.keys.get(n.split()[0], True)]
+        lacking = [role for role in _KEY_ROLES if not piece.models and not piece.keys[role]]
+        on = [name for name in keys.columns if name.split()[0] not in lacking]
         own = keys.filter(owner == number).select(on).with_row_index()
         places = rows.join(own, on, "left", nulls_equal=True, maintain_order="left")["index"]
         for column in (*piece.facts, *piece.forecasts, *piece.others):

@@ -20,7 +20,7 @@ from hedgerow.tables.choosing import EXCLUDED, doubtful_quantiles
 from hedgerow.tables.columns import class_labels, parse_columns
 from hedgerow.tables.experts import why_not_experts
 from hedgerow.tables.frames import TEXT, Frame
-from hedgerow.tables.hubs.tasks import is_hub
+from hedgerow.tables.hubs.columns import is_hub
 from hedgerow.tables.request import Request
 from hedgerow.tables.roles import columns_in, find_roles
 from hedgerow.tables.settling import as_polars

@@ -1,9 +1,8 @@
-"""Read a table from a file as people save it, and write one back."""
+"""Read a table from a file as people save it."""
 
 import codecs
 import csv
 import gzip
-import re
 import shutil
 import sys
 import tempfile
@@ -17,22 +16,21 @@ from typing import IO, Any
 
 import polars as pl
 
-from hedgerow._util.atomic import PathLike, replacing
+from hedgerow._util.atomic import PathLike
 from hedgerow._util.forks import refuse_if_forked
 from hedgerow.errors import HedgerowError
 from hedgerow.tables.files import limits
-from hedgerow.tables.files.cells import Conventions, Written, blank_sentinels, protect_formulas
+from hedgerow.tables.files.cells import Conventions, Written, blank_sentinels
 from hedgerow.tables.files.delimited import read_csv
-from hedgerow.tables.files.excel import read_workbook, write_workbook
+from hedgerow.tables.files.excel import read_workbook
 from hedgerow.tables.files.layout import name_columns
 from hedgerow.tables.libraries import any_time_zone, with_usable_times
+from hedgerow.tables.writing import STANDARD_STREAM, cause_of, write_table
 
-STANDARD_STREAM = "-"
+__all__ = ["FileTable", "read_file", "read_table", "write_table"]
 
 _GZIP, _PARQUET, _ARROW = b"\x1f\x8b", b"PAR1", b"ARRO"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_BINARY = {"parquet": "parquet", "pq": "parquet", "arrow": "ipc", "feather": "ipc", "ipc": "ipc"}
-_UNWRITTEN = r"\.(xls[mb]?|ods|(nd)?jsonl?|html?|xml|zip|zst|bz2|xz|orc|avro|pkl|h5|rds|arrows)"
 _DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error, zlib.error, EOFError)
 
 
@@ -83,57 +81,15 @@ def read_file(
     except HedgerowError as error:
         raise HedgerowError(f"Cannot read {name}: {error}") from error
     except OSError as error:
-        raise HedgerowError(f"Cannot read {name}: {_cause(error)}.") from error
+        raise HedgerowError(f"Cannot read {name}: {cause_of(error)}.") from error
     except _DAMAGE as error:
-        raise HedgerowError(f"Cannot read {name}: it is damaged ({_cause(error)}).") from error
+        raise HedgerowError(f"Cannot read {name}: it is damaged ({cause_of(error)}).") from error
 
     def changed(names: Sequence[str]) -> list[pl.Series]:
         typed = blank_sentinels(table.select(names), conventions)
         return [old for old in written(names) if not typed[old.name].cast(old.dtype).equals(old)]
 
     return FileTable(path, blank_sentinels(table, conventions), changed)
-
-
-def write_table(frame: pl.DataFrame, path: PathLike) -> None:
-    """Write the format that the name says, all at once; "-" is standard output."""
-    refuse_if_forked()
-    check_format(path)
-    name = str(path).lower()
-    try:
-        if path == STANDARD_STREAM:
-            # Through Python's own stream, so that a closed pipe raises as it does anywhere else.
-            for start in range(0, max(frame.height, 1), 100_000):
-                rows = protect_formulas(frame.slice(start, 100_000))
-                sys.stdout.buffer.write(rows.write_csv(include_header=start == 0).encode())
-            sys.stdout.buffer.flush()
-            return
-        with replacing(path) as draft, draft.open("wb") as file:
-            if kind := _BINARY.get(Path(name).suffix[1:]):
-                getattr(frame, f"write_{kind}")(file)
-            elif name.endswith(".xlsx"):
-                write_workbook(frame, file)
-            else:
-                protect_formulas(frame).write_csv(
-                    file,
-                    separator="\t" if name.removesuffix(".gz").endswith(".tsv") else ",",
-                    compression="gzip" if name.endswith(".gz") else "uncompressed",
-                    check_extension=False,
-                )
-    except BrokenPipeError:
-        raise
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise HedgerowError(f"Cannot write {path}: {_cause(error)}.") from error
-
-
-def check_format(path: PathLike) -> None:
-    """Refuse an output whose name promises a format that is not written."""
-    if re.search(rf"{_UNWRITTEN}(\.gz)?$|\.({'|'.join(_BINARY)}|xlsx)\.gz$", str(path).lower()):
-        formats = ".csv, .tsv, .csv.gz, .parquet, .arrow or .xlsx"
-        raise HedgerowError(f"Cannot write {path}: choose {formats}.")
-
-
-def _cause(error: BaseException) -> str:
-    return str(getattr(error, "strerror", None) or error).partition("\n")[0][:200].rstrip(".")
 
 
 def _first_bytes(file: Path) -> bytes:

@@ -1,6 +1,5 @@
 """What the text of a cell stands for: a number, a boolean, nothing, or itself."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,7 +8,6 @@ import polars as pl
 
 from hedgerow._job.inputs import plain_name
 from hedgerow.errors import HedgerowError
-from hedgerow.tables.frames import TEXT, as_text
 
 # Gives some of a file's columns as they were written.
 Written = Callable[[Sequence[str]], Iterable[pl.Series]]
@@ -43,9 +41,7 @@ _ORNAMENTS = (
 )
 _HAS_ORNAMENT = rf"{_FIXED_SPACE}|[\u2212$€£¥(%]|-$"
 
-_FORMULA = r"^[=+\-@\t\r]"
-_HARMLESS = r"^[-+][0-9.,:\- ]*(?:[eE][-+]?[0-9]+)?$"
-_PROTECTED = r"^'([=+\-@])"
+PROTECTED = r"^'([=+\-@])"
 
 
 @dataclass(frozen=True)
@@ -88,12 +84,12 @@ class Conventions:
 
 
 def clean_text(table: pl.DataFrame) -> pl.DataFrame:
-    """Strip spaces and the quote that `protect_formulas` adds. Blank text becomes null."""
+    """Strip spaces and the quote that keeps text from being a formula. Blank text becomes null."""
 
     def clean(column: pl.Series) -> pl.Series:
         column = column.str.strip_chars()
         if column.str.starts_with("'").any():
-            column = column.str.replace(_PROTECTED, "${1}")
+            column = column.str.replace(PROTECTED, "${1}")
         return _without(column, column == "")
 
     return table.with_columns(clean(column) for column in table if column.dtype == pl.String)
@@ -139,27 +135,6 @@ def blank_sentinels(table: pl.DataFrame, conventions: Conventions) -> pl.DataFra
         for column in table
         if sentinels and column.dtype.is_numeric() and not conventions.is_key(column.name)
     )
-
-
-def protect_formulas(table: pl.DataFrame) -> pl.DataFrame:
-    """Ready a table for CSV: text that a spreadsheet would run gets a leading quote."""
-
-    def protect(column: pl.Series) -> pl.Series:
-        if column.dtype.is_float():
-            return column.fill_nan(None) if column.is_nan().any() else column
-        if column.dtype not in (*TEXT, pl.Binary):
-            return column
-        if not (risky := (text := as_text(column)).str.contains(_FORMULA)).any():
-            return text
-        return ("'" + text).zip_with(risky & ~text.str.contains(_HARMLESS), text)
-
-    names = protect(pl.Series(table.columns, dtype=pl.String))
-    return pl.DataFrame(protect(column).alias(n) for column, n in zip(table, names, strict=True))
-
-
-def restore_formula(name: str) -> str:
-    """A column's name without the quote that `protect_formulas` adds."""
-    return re.sub(_PROTECTED, r"\1", name)
 
 
 def _without(column: pl.Series, cells: pl.Series) -> pl.Series:

@@ -1,11 +1,10 @@
-"""Read and write workbooks."""
+"""Read workbooks."""
 
 import re
 import zipfile
 from dataclasses import replace
-from datetime import date
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -14,12 +13,11 @@ from hedgerow.errors import HedgerowError, listing, unknown
 from hedgerow.tables.files import limits
 from hedgerow.tables.files.cells import Conventions, Written, clean_text, type_columns
 from hedgerow.tables.files.layout import HEAD_ROWS, find_header, name_columns, trim_rows
-from hedgerow.tables.frames import TEXT, as_text, is_opaque, without_nan
+from hedgerow.tables.frames import as_text
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _LAST_CELL = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 _ERROR_VALUE = re.compile(rb"<v>(#[A-Z/0]+[!?])</v>")
 
@@ -31,7 +29,7 @@ def read_workbook(
     import fastexcel
 
     try:
-        _check_size(file)
+        _inspect(file)
         book = fastexcel.read_excel(file.read_bytes())
         if sheet is not None and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)
@@ -46,51 +44,12 @@ def read_workbook(
     chosen, *others = with_numbers or tables
     if others:
         alert("sheet", f"Read the sheet {chosen!r}, not {listing(others)}. Choose with --sheet.")
-    _alert_to_error_cells(file)
     text = trim_rows(tables[chosen], conventions)
     table = pl.DataFrame(_typed(column, conventions) for column in text)
     return table, lambda names: [text[n] for n in names if not as_text(table[n]).equals(text[n])]
 
 
-def write_workbook(frame: pl.DataFrame, file: IO[bytes]) -> None:
-    """Write one sheet, in which text is never a formula or a link."""
-    import xlsxwriter
-
-    if frame.height >= _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
-        raise HedgerowError(
-            f"{frame.height:,} rows by {frame.width:,} columns do not fit in a workbook. "
-            "Write .csv or .parquet."
-        )
-    frame = pl.DataFrame(map(_storable, frame))
-    options = {
-        "constant_memory": True,
-        "nan_inf_to_errors": True,
-        "default_date_format": "yyyy-mm-dd hh:mm:ss",
-    }
-    with xlsxwriter.Workbook(file, options) as book:
-        sheet = book.add_worksheet("hedgerow")
-        sheet.add_write_handler(str, type(sheet).write_string)
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, frame.width - 1, 18)
-        sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
-        for number, row in enumerate(frame.iter_rows(), start=1):
-            sheet.write_row(number, 0, row)
-
-
-def _storable(column: pl.Series) -> pl.Series:
-    """What a cell cannot hold as a number or a date is written as text."""
-    if (dtype := column.dtype) in (pl.Date, pl.Datetime):
-        unfit = getattr(dtype, "time_zone", None) or (column.dt.date() < date(1900, 3, 1)).any()
-        return column.dt.to_string("iso:strict") if unfit else column
-    long = dtype.is_numeric() and not dtype.is_float() and (column.abs() >= 1e15).any()
-    column = as_text(column) if long or is_opaque(column) or dtype in TEXT else without_nan(column)
-    if column.dtype == pl.String and (over := column.str.len_chars() > _CELL_CHARACTERS).any():
-        place = f"Row {over.arg_true()[0] + 1}, column {column.name!r}"
-        raise HedgerowError(f"{place}: the text is too long for a workbook. Write .csv instead.")
-    return column
-
-
-def _check_size(file: Path) -> None:
+def _inspect(file: Path) -> None:
     """A sheet is held as a dense grid, so one stray cell far away can fill the memory."""
     if not zipfile.is_zipfile(file):
         limits.check_bytes(file.stat().st_size, most=limits.MAX_WORKBOOK_BYTES)
@@ -99,9 +58,10 @@ def _check_size(file: Path) -> None:
         size = sum(member.file_size for member in archive.infolist())
         limits.check_bytes(size, file.stat().st_size, limits.MAX_WORKBOOK_BYTES)
         for name in archive.namelist():
-            with archive.open(name) as member:
-                last = _LAST_CELL.search(member.read(4096))
-            if last:
+            xml = archive.read(name) if name.startswith("xl/worksheets/") else b""
+            if error := _ERROR_VALUE.search(xml):  # fastexcel says nothing of these
+                alert("error_cells", f"A sheet has cells with {error[1].decode()}, read as empty.")
+            if last := _LAST_CELL.search(xml, 0, 4096):
                 columns = sum((letter - 64) * 26**n for n, letter in enumerate(last[1][::-1]))
                 limits.check_shape(int(last[2]), columns, limits.MAX_WORKBOOK_CELLS)
 
@@ -136,19 +96,6 @@ def _typed(column: pl.Series, conventions: Conventions) -> pl.Series:
         conventions, unsettled=",", decimal=conventions.decimal if has_commas else "."
     )
     return type_columns(column.to_frame(), conventions).to_series()
-
-
-def _alert_to_error_cells(file: Path) -> None:
-    """fastexcel reads the result of a broken formula as an empty cell."""
-    if not zipfile.is_zipfile(file):
-        return
-    with zipfile.ZipFile(file) as archive:
-        for name in archive.namelist():
-            xml = archive.read(name) if name.startswith("xl/worksheets/") else b""
-            if error := _ERROR_VALUE.search(xml):
-                message = f"The workbook has cells with {error[1].decode()}, which count as empty."
-                alert("error_cells", message)
-                return
 
 
 def _has_numbers(table: pl.DataFrame) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from hedgerow.errors import HedgerowError
-from hedgerow.tables.files.cells import Conventions, restore_formula
+from hedgerow.tables.files.cells import PROTECTED, Conventions
 from hedgerow.tables.times import holds_dates
 
 # The rows in which the header is looked for.
@@ -54,7 +54,7 @@ def _numbers_columns(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool
 
 def name_columns(table: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
     """Give each column a distinct name. Those with neither a name nor a value are dropped."""
-    header = [restore_formula(name.strip()) for name in header]
+    header = [re.sub(PROTECTED, r"\1", name.strip()) for name in header]
     has_time = any(name.lower() in ("time", "ds") for name in header)
     named: dict[str, pl.Series] = {}
     for place, (column, name) in enumerate(zip(table, header, strict=True)):

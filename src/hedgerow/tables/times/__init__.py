@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hedgerow._job.inputs import plain_name
 from hedgerow._util.arrays import Ticks
-from hedgerow._util.ticks import DATED, DAY, HOUR, MINUTE, SECOND, decimal_ticks
+from hedgerow._util.ticks import DATED, HOUR, MINUTE, decimal_ticks
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.frames import TEXT, as_text, is_opaque, numbers_of
 from hedgerow.tables.times.text import (
@@ -37,7 +37,6 @@ _PART_WORDS = {f"q{n}": n for n in range(1, 5)} | {
     if name
 }
 _PART_LIMIT = 10_000
-_TICKS_IN = {"D": DAY, "ms": SECOND // 1000}
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,10 @@ def read_times(
     """
     if len(columns) == 1:
         return _read_column(columns[0], time_format, preferred)
-    if time_format is not None and (joined := _read_joined(columns, time_format)):
-        return joined
+    if time_format is not None:
+        joined = pl.select(pl.concat_str([*map(as_text, columns)], separator=" ")).to_series()
+        if len(time_format.split()) == len(str(joined.drop_nulls().first()).split()):
+            return _read_text(joined, time_format, None)  # The format spans all the columns.
     parts = [as_whole_numbers(column) for column in columns]
     if parts[0].dtype.is_integer() and time_format is None:
         return _from_parts(parts)
@@ -98,11 +99,8 @@ def holds_clock_times(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return column.dtype == pl.Time
     head = column.head(50).drop_nulls()
-    return (
-        not head.is_empty()
-        and head.str.contains(rf"(?i)^\s*{CLOCK}\s*$").all()
-        and (head.cast(pl.Float64, strict=False).has_nulls() and not look_like_dates(head))
-    )
+    clocks = head.str.contains(rf"(?i)^\s*{CLOCK}\s*$").all()
+    return clocks and head.cast(pl.Float64, strict=False).has_nulls() and not look_like_dates(head)
 
 
 def _refusal(column: pl.Series, row: int, cause: str) -> HedgerowError:
@@ -118,13 +116,8 @@ def _times(
 
 def _ticks(column: pl.Series) -> Ticks:
     """Integers as they are, and dates in microseconds; 0 in the empty cells."""
-    if column.has_nulls():
-        column = column.fill_null(pl.Series([0]).cast(column.dtype))
-    values = column.to_numpy()
-    if values.dtype.kind != "M":
-        return values
-    ticks, unit = values.view(np.int64), np.datetime_data(values.dtype)[0]
-    return ticks if unit == "us" else ticks // 1000 if unit == "ns" else ticks * _TICKS_IN[unit]
+    moments = column.cast(pl.Datetime("us")) if column.dtype.is_temporal() else column
+    return moments.to_physical().fill_null(0).to_numpy()
 
 
 def _read_column(column: pl.Series, time_format: str | None, preferred: str | None) -> Times:
@@ -190,13 +183,13 @@ def _read_text(column: pl.Series, time_format: str | None, preferred: str | None
         return _times(column.cast(pl.Int64), "integer")
     example = column[column.is_not_null().arg_max() or 0]
     if time_format is None and (iso := re.fullmatch(_ISO, example)):
-        form = (
+        shape = (
             "%Y-%m-%d"
             + (f"{iso[1]}%H:%M" if iso[1] else "")
             + ":%S" * bool(iso[2])
             + "%.f" * bool(iso[3])
         )
-        parse = pl.first().str.to_datetime(form, time_unit="us", strict=False)
+        parse = pl.first().str.to_datetime(shape, time_unit="us", strict=False)
         moments = column.to_frame().lazy().select(parse).collect(engine="streaming").to_series()
         if moments.null_count() == column.null_count():
             return _times(moments.to_physical(), "local", form=preferred)
@@ -223,16 +216,6 @@ def _read_text(column: pl.Series, time_format: str | None, preferred: str | None
         return _times(wall, "local", form=form or preferred)
     offsets = read["offset"].gather(places)
     return _times(wall - offsets, "zoned", offsets, form or preferred)
-
-
-def _read_joined(columns: list[pl.Series], time_format: str) -> Times | None:
-    """Apply a format that spans the columns, if it has a field for more than the first."""
-    texts = [as_text(column) for column in columns]
-    joined = pl.select(pl.concat_str(texts, separator=" ")).to_series()
-    try:
-        return _read_text(joined, time_format, None)
-    except HedgerowError:
-        return None  # It describes the first column alone, and that reading reports the error.
 
 
 def as_whole_numbers(column: pl.Series) -> pl.Series:
