@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from hedgerow._engine.workers import using_threads
+from hedgerow._health.monitors import alerts_after
 from hedgerow._job.catalogue import RuleLike
 from hedgerow._job.inputs import check_excluded
 from hedgerow._job.settings import read_settings
@@ -166,7 +167,7 @@ def ensemble(
         for job in saved.jobs.values():
             settings.setdefault("rule", job.settings.rule)
         truths, jobs = _read_truths(root, config, truth), {} if passed else saved.jobs
-        table, parts = combine_round(files, config, round_id, truths, settings, jobs)
+        table, parts = combine_round(files, config, round_id, truths, settings, jobs, alerts_after)
         result = Ensemble(
             table.rename(dict(config.spelling)),
             model_id,

@@ -41,9 +41,10 @@ def read_calendar(
         return next((name for name in choices if name in names), None)
 
     time = first(time, config.date_column if config else None, *_TIME_COLUMNS)
-    dated = [name for name in names if name != time and holds_dates(table[name])]
-    only_date = dated[0] if time and len(dated) == 1 else None
-    issued = first(issued, config.round_column if config else None, *_ROUND_COLUMNS, only_date)
+    issued = first(issued, config.round_column if config else None, *_ROUND_COLUMNS)
+    if time and not issued:
+        dated = [name for name in names if name != time and holds_dates(table[name])]
+        issued = dated[0] if len(dated) == 1 else None
     restating = [name for name in names if name in (*_ROUND_COLUMNS, *END_COLUMNS, issued, time)]
     derived, weekly = {}, False
     if issued and is_weeks(table[issued]):

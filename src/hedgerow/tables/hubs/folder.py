@@ -1,11 +1,12 @@
 """A hub's model-output files as one table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from hedgerow.tables.hubs.columns import (
     HORIZON,
     ISSUED_COLUMNS,
     MODEL,
+    OUTPUT_TYPE,
     VALUE,
     is_hub,
     spelled_like,
@@ -24,6 +26,7 @@ from hedgerow.tables.hubs.columns import (
 from hedgerow.tables.hubs.config import HubConfig, hub_root, read_json
 from hedgerow.tables.long import LongTable
 
+T = TypeVar("T")
 SUFFIXES = (".csv", ".parquet", ".arrow")
 _TYPES: dict[str, pl.DataType] = {
     VALUE: pl.Float64(),
@@ -41,7 +44,14 @@ class ModelFile:
     round: str
 
 
-Frames = list[tuple[ModelFile, pl.DataFrame]]
+@dataclass(frozen=True)
+class _Rows:
+    """The rows that are wanted of a file, which has `count` in all."""
+
+    file: ModelFile
+    frame: pl.DataFrame
+    count: int
+    places: pl.Series | None = None
 
 
 def output_folder(folder: Path) -> Path:
@@ -68,56 +78,86 @@ def list_model_files(folder: Path) -> list[ModelFile]:
     return files
 
 
-def read_model_files(files: Sequence[ModelFile], config: HubConfig | None) -> LongTable:
-    """The files' rows with their `model_id`, spelled and typed as the hub's `config` has them."""
-    own = config.spelling if config else {}
-    # Teams order and type their columns as they please. Files that agree are converted together.
-    alike: dict[frozenset[Any], Frames] = {}
-    for file, frame in zip(files, in_threads(read_file, [f.path for f in files]), strict=True):
+def read_model_files(
+    files: Sequence[ModelFile], config: HubConfig | None, sampled: Container[str] | None = None
+) -> LongTable:
+    """The files' rows with their `model_id`, spelled and typed as the hub's `config` has them.
+
+    Samples can be most of a hub. If `sampled` is given, only those rounds' samples are kept.
+    """
+    own = config.spelling if config else standard_names(read_file(files[0].path).columns)
+    types = dict(_TYPES) | ({name: config.schema[name] for name in own} if config else {})
+
+    def read(file: ModelFile) -> _Rows:
+        frame = read_file(file.path, types)
         if not is_hub(frame.columns):
             raise HedgerowError(
                 f"{str(file.path)!r} is not hubverse model output: it has {listing(frame.columns)}."
             )
-        own = own or standard_names(frame.columns)
-        names = standard_names(frame.columns, own)
-        frame.columns = [*names.values()]
-        alike.setdefault(frozenset(frame.schema.items()), []).append((file, frame))
-    # Where they still differ, as numbers in one file and text in another, text holds both.
+        frame.columns = [*standard_names(frame.columns, own).values()]
+        if sampled is not None and file.round not in sampled:
+            wanted = frame[OUTPUT_TYPE].cast(pl.String).ne_missing("sample")
+            if not wanted.all():
+                return _Rows(file, frame.filter(wanted), len(frame), wanted.arg_true())
+        return _Rows(file, frame, len(frame))
+
+    # Teams order and type their columns as they please. Files that agree are converted together.
+    alike: dict[frozenset[Any], list[_Rows]] = {}
+    for rows in in_threads(read, files):
+        alike.setdefault(frozenset(rows.frame.schema.items()), []).append(rows)
     models = pl.Enum(sorted({file.model for file in files}))
-    frames = [_collected(each, models, config) for each in alike.values()]
+    frames = [_collected(each, models, types, config) for each in alike.values()]
+    # Where they still differ, as numbers in one file and text in another, text holds both.
     table = pl.concat(frames, how="diagonal_relaxed")
-    return LongTable(table, files=_starts([file for each in alike.values() for file in each]))
+    return _numbered(table, [rows for each in alike.values() for rows in each])
 
 
-def in_threads(read: Callable[[Path], pl.DataFrame], paths: Sequence[Path]) -> list[pl.DataFrame]:
+def in_threads(read: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
-        return list(threads.map(read, paths))
+        return list(threads.map(read, items))
 
 
-def read_file(path: Path) -> pl.DataFrame:
-    """A file in one of the hubverse's formats. A CSV file's cells stay text."""
+def read_file(path: Path, types: Mapping[str, pl.DataType] | None = None) -> pl.DataFrame:
+    """A file in one of the hubverse's formats. A CSV file's cells are text, or have `types`."""
     try:
-        if path.suffix == ".csv":
-            return pl.read_csv(path, infer_schema=False, null_values=["NA", ""], glob=False)
         if path.suffix == ".parquet":
             return pl.read_parquet(path, glob=False, hive_partitioning=False)
-        return pl.read_ipc(path.read_bytes())
+        if path.suffix != ".csv":
+            return pl.read_ipc(path.read_bytes())
+        options: dict[str, Any] = {"infer_schema": False, "null_values": ["NA", ""], "glob": False}
+        # Dates stay text: polars would read 12/10/24 as one without asking in which order.
+        if numbers := {name: kind for name, kind in (types or {}).items() if kind.is_numeric()}:
+            # A cell that is no number is read again as text, so that the refusal can name its row.
+            with suppress(pl.exceptions.PolarsError):
+                return pl.read_csv(path, schema_overrides=numbers, **options)
+        return pl.read_csv(path, **options)
     except (OSError, pl.exceptions.PolarsError) as error:
         raise HedgerowError(f"Cannot read {str(path)!r}: {str(error).splitlines()[0]}") from None
 
 
-def _starts(files: Frames) -> list[tuple[int, str]]:
-    starts = accumulate((len(frame) for _, frame in files), initial=0)
-    return [(start, file.path.name) for start, (file, _) in zip(starts, files, strict=False)]
+def _numbered(table: pl.DataFrame, files: Sequence[_Rows]) -> LongTable:
+    """The `files`' rows, which can each be traced to their place in a file."""
+    starts = [*accumulate((rows.count for rows in files[:-1]), initial=0)]
+    places = None
+    if any(rows.places is not None for rows in files):
+        pieces = [
+            start + (np.arange(rows.count) if rows.places is None else rows.places.to_numpy())
+            for start, rows in zip(starts, files, strict=True)
+        ]
+        places = pl.Series(np.concatenate(pieces, dtype=np.uint32, casting="unsafe"))
+    names = [rows.file.path.name for rows in files]
+    return LongTable(table, places, [*zip(starts, names, strict=True)])
 
 
-def _collected(files: Frames, names: pl.Enum, config: HubConfig | None) -> pl.DataFrame:
-    long = LongTable(pl.concat((frame for _, frame in files), how="diagonal"), files=_starts(files))
-    models = pl.Series(MODEL, [file.model for file, _ in files], names)
-    file_of_row = np.repeat(np.arange(len(files)), [len(frame) for _, frame in files])
-    types = dict(_TYPES)
-    if config:
-        types |= {name: config.schema[name] for name in config.spelling}
+def _collected(
+    files: Sequence[_Rows],
+    names: pl.Enum,
+    types: Mapping[str, pl.DataType],
+    config: HubConfig | None,
+) -> pl.DataFrame:
+    long = _numbered(pl.concat((rows.frame for rows in files), how="diagonal"), files)
+    models = pl.Series(MODEL, [rows.file.model for rows in files], names)
+    file_of_row = np.repeat(np.arange(len(files)), [len(rows.frame) for rows in files])
     columns = [
         _typed(long, name, types[name], config) if name in types else long.frame[name]
         for name in long.frame.columns
@@ -130,7 +170,7 @@ def _typed(long: LongTable, name: str, dtype: pl.DataType, config: HubConfig | N
     column = long.frame[name]
     if dtype == pl.String:
         return spelled_like(column, config.keys_of(name) if config else ())
-    if dtype == column.dtype and name != VALUE:
+    if dtype == column.dtype:
         return column
     if dtype.is_numeric():
         return pl.Series(name, long.numbers(name), nan_to_null=True).cast(dtype, strict=False)
@@ -147,4 +187,5 @@ def rounds_of_rows(long: LongTable, files: Sequence[ModelFile]) -> pl.Series:
     named = {file.path.name: file.round for file in files}
     starts, names = zip(*long.files, strict=True)
     rounds = pl.Series([named[name] for name in names], dtype=pl.Enum(sorted({*named.values()})))
-    return rounds.gather(np.repeat(np.arange(len(names)), np.diff([*starts, len(long.frame)])))
+    firsts = starts if long.places is None else np.searchsorted(long.places.to_numpy(), starts)
+    return rounds.gather(np.repeat(np.arange(len(names)), np.diff([*firsts, len(long.frame)])))

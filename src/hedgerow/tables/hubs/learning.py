@@ -1,6 +1,6 @@
 """Run one job on one target and output type of a hub, up to the round that is asked for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -12,7 +12,7 @@ from hedgerow._job.advance import advance
 from hedgerow._job.job import Job
 from hedgerow._job.run import Run
 from hedgerow._util.arrays import Flags, Floats
-from hedgerow.alerts import alert, collecting
+from hedgerow.alerts import Alert, alert, collecting
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hubs.batch import hub_batch
 from hedgerow.tables.hubs.columns import (
@@ -40,6 +40,9 @@ from hedgerow.tables.request import Request
 from hedgerow.tables.times import read_times
 from hedgerow.tables.truth import blaming_truth
 
+Monitor = Callable[[Run], list[Alert]]
+"""Says what is amiss with a job after a run, such as outcomes that have stopped."""
+
 _SAMPLE_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 # Teams skip weeks, and hubs publish no outcomes for some of their tasks.
 _USUAL_IN_HUBS: set[str] = set()
@@ -64,6 +67,7 @@ class Learner:
     calendar: Calendar
     truths: Sequence[pl.DataFrame]
     settings: Mapping[str, Any]
+    monitor: Monitor
     today: date
 
     def learn(
@@ -90,7 +94,7 @@ class Learner:
             ~np.isnan(run.rows["outcome"]) & (run.rows["time"] < ticks.min(initial=today))
         ).any():
             return job, None
-        for each in run.alerts:
+        for each in (*run.alerts, *self.monitor(run)):
             if each.kind not in _USUAL_IN_HUBS:
                 alert(**vars(each))
         values = run.outputs["forecast"]

@@ -22,7 +22,7 @@ from hedgerow.tables.hubs.columns import (
 from hedgerow.tables.hubs.config import HubConfig, ModelTask
 from hedgerow.tables.hubs.dates import Calendar, as_dates, read_calendar
 from hedgerow.tables.hubs.folder import ModelFile, read_model_files, rounds_of_rows
-from hedgerow.tables.hubs.learning import Learner, as_quantiles
+from hedgerow.tables.hubs.learning import Learner, Monitor, as_quantiles
 from hedgerow.tables.hubs.parts import Part, alert_unlisted, with_listed_ids
 from hedgerow.tables.hubs.pooling import pooled_samples, weighted_mean
 from hedgerow.tables.hubs.submission import accepted, alert_missing, typed
@@ -37,6 +37,7 @@ def combine_round(
     truths: Sequence[pl.DataFrame],
     settings: Mapping[str, Any],
     jobs: dict[str, Job],
+    monitor: Monitor,
 ) -> tuple[pl.DataFrame, list[Part]]:
     """The submission to `round_id`, from `files` up to it. `jobs` learn the earlier rounds."""
     long, calendar = _read(files, config, round_id)
@@ -44,7 +45,7 @@ def combine_round(
     if calendar.issued and calendar.time:
         dates = long.frame[calendar.issued].filter(long.frame[ROUND] == round_id).drop_nulls()
         if isinstance(today := as_dates(dates).mode().max(), date):
-            learner = Learner(config, calendar, truths, settings, today)
+            learner = Learner(config, calendar, truths, settings, monitor, today)
     parts = []
     for part, rows in _parts(long, config, round_id):
         _learn(part, rows, config, round_id, learner, jobs)
@@ -70,7 +71,8 @@ def _read(
     files: Sequence[ModelFile], config: HubConfig, round_id: str
 ) -> tuple[LongTable, Calendar]:
     """The hub's own columns, with each row's round and dates."""
-    long = read_model_files(files, config)
+    judged_by_samples = any(map(_takes_only_samples, config.tasks))
+    long = read_model_files(files, config, None if judged_by_samples else [round_id])
     # A round need not have the task ids that only other rounds use.
     absent = {name: kind for name, kind in config.schema.items() if name not in long.frame}
     table = long.frame.with_columns(pl.lit(None, kind).alias(name) for name, kind in absent.items())
@@ -78,6 +80,11 @@ def _read(
     calendar = read_calendar(table, config, None, None)
     table = table.with_columns(rounds_of_rows(long, files).alias(ROUND), **calendar.derived)
     return _of_their_round(replace(long, frame=table), config.round_column, round_id), calendar
+
+
+def _takes_only_samples(task: ModelTask) -> bool:
+    """Where a hub takes quantiles too, they say as much about the models in far fewer rows."""
+    return "sample" in task.outputs and "quantile" not in task.outputs
 
 
 def _of_their_round(long: LongTable, column: str | None, round_id: str) -> LongTable:
@@ -128,8 +135,7 @@ def _learn(
         samples = rows.keep(latest)
         values = pl.Series(VALUE, samples.numbers(VALUE))
         part.forecasts = samples.frame.with_columns(values, pl.col(MODEL).cast(pl.String))
-        # Where the hub takes quantiles too, they say more about the models, in fewer rows.
-        if not is_dated or all("quantile" in task.outputs for task in part.tasks):
+        if not is_dated or not any(map(_takes_only_samples, part.tasks)):
             return
         hub = as_quantiles(rows)
     elif is_dated or latest.any():

@@ -138,12 +138,11 @@ def _ids(
     column = long.frame[OUTPUT_ID]
     if output_type in POINTS:
         return pl.Series([None]), np.zeros(len(column), np.uint32)
-    spellings = group_rows(column.to_frame())
-    ids = column.gather(spellings.first)
+    ids, codes = _distinct(column)
 
     def refuse(wrong: pl.Series, cause: str) -> None:
         if wrong.any():
-            raise long.refusal(spellings.first[wrong.arg_true()[0]], OUTPUT_ID, cause)
+            raise long.refusal(int(wrong.to_numpy()[codes].argmax()), OUTPUT_ID, cause)
 
     if output_type == "quantile":
         ids = as_levels(ids)
@@ -156,7 +155,16 @@ def _ids(
     index = {each: place for place, each in enumerate(ordered)}
     places = pl.Series([index.get(each) for each in ids], dtype=pl.UInt32)
     refuse(places.is_null(), f"is not one of this job's {listing(ordered, 25)}")
-    return pl.Series(ordered), places.to_numpy()[spellings.codes]
+    return pl.Series(ordered), places.to_numpy()[codes]
+
+
+def _distinct(column: pl.Series) -> tuple[pl.Series, Indices]:
+    """A column's few distinct values, and each row's place among them."""
+    if column.dtype == pl.String and not column.has_nulls():
+        values = column.unique().sort()
+        return values, column.cast(pl.Enum(values)).to_physical().cast(pl.UInt32).to_numpy()
+    groups = group_rows(column.to_frame())
+    return column.gather(groups.first), groups.codes
 
 
 def _spelled_alike(classes: pl.Series) -> pl.Series:
