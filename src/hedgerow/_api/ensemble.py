@@ -24,7 +24,8 @@ from hedgerow.alerts import Alert, alert, collecting
 from hedgerow.errors import HedgerowError, StateError, listing, unknown
 from hedgerow.tables.hubs.config import HubConfig, hub_root, read_config
 from hedgerow.tables.hubs.folder import ModelFile, list_model_files, output_folder
-from hedgerow.tables.hubs.rounds import Part, combine_round
+from hedgerow.tables.hubs.parts import Part
+from hedgerow.tables.hubs.rounds import combine_round
 from hedgerow.tables.hubs.state import EnsembleState, load_ensemble, save_ensemble
 from hedgerow.tables.hubs.target_data import find_target_data, read_truth
 

@@ -54,7 +54,7 @@ class Learned:
     """What a job made of the round's tasks."""
 
     values: Floats
-    """By task and id."""
+    """By task and id; NaN for a task without a date."""
     weights: dict[str, float]
     """Each model's mean weight in the tasks that it forecast, as a multiple of an equal share."""
 
@@ -80,7 +80,9 @@ class Learner:
         """
         is_cdf = hub.output_type == "cdf"
         truth = self._truth(hub, target)
-        hub = _as_bins(hub) if is_cdf else hub
+        dated = hub.tasks[str(self.calendar.time)].is_not_null().to_numpy()
+        values, filled = np.full(hub.asked[current].shape, np.nan), dated[current]
+        hub, current = (_as_bins(hub) if is_cdf else hub).of_tasks(dated), current[dated]
         if not current.all():
             # The alerts of earlier rounds were raised when those were current.
             job = self._run(hub.of_tasks(~current), truth, job).finish()
@@ -97,14 +99,15 @@ class Learner:
         for each in (*run.alerts, *self.monitor(run)):
             if each.kind not in _USUAL_IN_HUBS:
                 alert(**vars(each))
-        values = run.outputs["forecast"]
+        forecast = run.outputs["forecast"]
+        values[filled] = forecast.cumsum(axis=1)[:, :-1].clip(0, 1) if is_cdf else forecast
         weights = run.outputs["weights"][:, [run.job.experts.index(name) for name in hub.models]]
         # A week that is already reported rewards echoing the report, which is no skill.
         awake = (hub.given > 0) & (ticks >= min(today, ticks.max()))[:, None]
         shares = (np.nan_to_num(weights).clip(0) * awake * awake.sum(axis=1, keepdims=True)).sum(0)
         counts = zip(hub.models, shares, awake.sum(axis=0), strict=True)
         relative = {name: float(share / count) for name, share, count in counts if count}
-        return job, Learned(values.cumsum(axis=1)[:, :-1] if is_cdf else values, relative)
+        return job, Learned(values, relative)
 
     def _run(self, hub: Hub, truth: LongTable, job: Job | None) -> Run:
         """The run keeps its alerts, so that the caller can choose which to raise."""

@@ -129,7 +129,7 @@ def _learn(
 ) -> None:
     """Fill in the part's forecasts of the round, and what a job learns about their models."""
     time = learner and learner.calendar.time
-    is_dated = bool(time) and not rows.frame[str(time)].has_nulls()
+    is_dated = bool(time and rows.frame[time].count())
     saved, latest = jobs.get(part.name), rows.frame[ROUND] == round_id
     if part.output_type == "sample":
         samples = rows.keep(latest)

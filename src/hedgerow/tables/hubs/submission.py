@@ -8,7 +8,7 @@ import polars as pl
 
 from hedgerow._util.arrays import Floats
 from hedgerow.alerts import alert
-from hedgerow.errors import listing
+from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hubs.columns import (
     END_COLUMNS,
     HORIZON,
@@ -67,6 +67,9 @@ def typed(parts: Sequence[pl.DataFrame], config: HubConfig) -> pl.DataFrame:
     ids = table[OUTPUT_ID]
     if config.schema[OUTPUT_ID] == pl.Date:
         ids = ids.str.to_date("%Y-%m-%d")
+    if config.schema[VALUE].is_integer() and (huge := table[VALUE].abs() >= 2**31).any():
+        row = describe_task(table, huge.arg_true()[0])
+        raise HedgerowError(f"The hub's integers cannot hold {row}. Exclude the model that gave it.")
     return table.with_columns(ids).cast(config.schema)
 
 
