@@ -4,7 +4,7 @@ import math
 
 from hedgerow._engine.faults import LARGEST
 from hedgerow._engine.median import middle_pair
-from hedgerow._engine.plausible import YOUNG, Plausible, is_placeholder
+from hedgerow._engine.plausible import STEADY_ERROR, YOUNG, Plausible, is_placeholder
 from hedgerow._jit.lanes import is_number, sum_of, where
 from hedgerow._jit.records import Record, issued, kept, part, scratch
 from hedgerow._jit.steps import rare, step
@@ -14,6 +14,8 @@ from hedgerow._jit.vectors import Vector, blocks
 OTHER_UNIT = 30.0
 # Experts agree if half lie within `CLOSE` of their median, and all but a fifth within `LOOSE`.
 CLOSE, LOOSE = 0.05, 0.25
+# It takes a closer agreement than that to doubt a young series' outcome.
+UNANIMOUS = 0.01
 # A row is faint if all its forecasts are below this share of the series' mean size.
 FAINT = 0.02
 # This many faint rows in a row are a change of unit, in a series with ten times as many others.
@@ -71,19 +73,24 @@ class Baseline(Record):
     @rare
     def error(self) -> float:
         """How far from `median` an outcome may be expected to lie."""
-        plausible = self.plausible
-        usual = plausible.usual_error(self.median)
+        plausible, size = self.plausible, abs(self.median)
         if plausible.count >= YOUNG:
-            return usual + plausible.allowance(self.median)
+            return plausible.expected_error(self.median)
         if self.known_error > 0:
-            return max(usual, self.known_error, self.spread)
-        return max(usual + plausible.allowance(self.median), self.spread)
+            return max(plausible.usual_error(self.median), self.known_error, self.spread)
+        # Few rows prove little, unless they were forecast very well or the experts agree closely.
+        if (
+            0 < self.spread < UNANIMOUS * size
+            or 0 < plausible.error < UNANIMOUS * size * plausible.count
+        ):
+            return max(plausible.usual_error(self.median), STEADY_ERROR * size)
+        return max(plausible.expected_error(self.median), self.spread)
 
     @rare
     def has_jumped(self, value: float) -> bool:
         """Whether a value would have been suspect in the series' last row."""
         plausible, level = self.plausible, self.plausible.level
-        error = plausible.usual_error(level) + plausible.allowance(level)
+        error = plausible.expected_error(level)
         return not plausible.has_reached(value) and plausible.judge(value, level, error) > 0
 
     def locate(self, values: Vector) -> float:

@@ -8,18 +8,17 @@ from hedgerow._jit.records import Record, kept
 from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import Matrix
 
-# A record mostly reflects the latest 1 / (1 - FADE) far forecasts.
-FADE = 0.95
-# An expert is proven once its hits outnumber its misses by about two.
-PROOF = 1.5
+# An expert is proven once its hits outnumber its misses by this many.
+PROOF = 2.0
 # A record vouches for a forecast up to this many times as far out as any that came true.
 MARGIN = 3.0
+SIDES = 3
 
 
 @step
 def side_of(value: float, median: float) -> int:
-    """1 for a value that is larger in size than the median, else 0."""
-    return 1 if abs(value) > abs(median) else 0
+    """0 for a value that is smaller in size than the median, 1 if larger, 2 if across zero."""
+    return 2 if value * median < 0 else 1 if abs(value) > abs(median) else 0
 
 
 @step
@@ -36,7 +35,7 @@ def bears_out(outcome: float, value: float, median: float) -> bool:
 
 
 class Foresight(Record):
-    """A pool's record, kept apart for forecasts that were far smaller and far larger."""
+    """A pool's record, for each side. It holds only sums and maxima, so series may come in any order."""
 
     hits: Matrix = kept("sides", "experts")
     misses: Matrix = kept("sides", "experts")
@@ -52,8 +51,7 @@ class Foresight(Record):
         return float(hits / (hits + misses)) if hits - misses >= PROOF else 0.0
 
     def add(self, expert: int, side: int, stretch: float, hit: bool, is_new: bool) -> None:
-        if is_new:
-            self.hits[side][expert] = FADE * self.hits[side][expert] + (1.0 if hit else 0.0)
-            self.misses[side][expert] = FADE * self.misses[side][expert] + (0.0 if hit else 1.0)
         if hit:
             self.farthest[side][expert] = max(self.farthest[side][expert], stretch)
+        if is_new:
+            (self.hits if hit else self.misses)[side][expert] += 1

@@ -14,10 +14,13 @@ ODD = 3.0
 # this many usual errors from the median, all at once. The first two also say what is too small.
 TIMES_MEDIAN, TIMES_RANGE, ERRORS = 5.0, 2.0, 30.0
 # At this many times both the median and the usual error, it is too large even within the range.
-TIMES_ANYWAY = 100.0
+TIMES_ANYWAY = 30.0
 # A series keeps clear of zero while its smallest value is above this share of its largest, and
 # this many usual errors.
 CLEARANCE, CLEAR_ERRORS = 1 / 30, 4.0
+# A series is steady if, after this many outcomes, its smallest is above this share of its largest.
+# Its expected error is then at most this share of the median.
+SETTLED, STEADY, STEADY_ERROR = 50.0, 0.25, 0.1
 # While every outcome has been zero, the experts' values say little of how large one can be.
 UNTRIED = 100.0
 # With fewer outcomes than this, the range says little.
@@ -67,9 +70,22 @@ class Plausible(Record):
         size = abs(median)
         return self.error * size / self.size if size > self.size > 0 else self.error
 
-    def allowance(self, median: float) -> float:
-        """What is added to the usual error because few rows prove little."""
-        return 2 * abs(median) / ((self.count + 1) * (self.count + 1))
+    def expected_error(self, median: float) -> float:
+        """The usual error, plus a margin while there have been few rows.
+
+        In a steady series it is bounded, so that a spell of large errors lets no blunder through.
+        """
+        size, rows = abs(median), self.count + 1
+        error = self.usual_error(median) + 2 * size / (rows * rows)
+        is_steady = (
+            self.count >= SETTLED and max(self.lowest, -self.highest) > STEADY * self.largest()
+        )
+        return min(error, STEADY_ERROR * max(size, self.size / 2)) if is_steady else error
+
+    def most_negative(self) -> float:
+        """The value below which one is too negative for a series that has never been."""
+        positive = self.count > 1 and self.highest > 0 and not self.has_been_negative
+        return -self.slack * self.highest / 2 if positive else -math.inf
 
     def has_reached(self, value: float) -> bool:
         return self.lowest <= value <= self.highest
@@ -80,6 +96,7 @@ class Plausible(Record):
     def nearest(self) -> float:
         """The end of the range that is nearer to zero; 0 unless the series keeps clear of zero."""
         least = max(CLEARANCE * self.largest(), CLEAR_ERRORS * self.error)
+        least = min(least, STEADY * self.largest()) if self.count >= SETTLED else least
         return self.lowest if self.lowest > least else self.highest if self.highest < -least else 0
 
     def is_ordinary(self, low: float, high: float, median: float) -> bool:
@@ -95,7 +112,7 @@ class Plausible(Record):
         """The size beyond which a value is too large; 0 if the series has no size yet."""
         size, largest = abs(median), self.largest()
         limit = max(TIMES_MEDIAN * size, TIMES_RANGE * largest, size + ERRORS * error)
-        limit = self.slack * min(limit, TIMES_ANYWAY * max(size, error, largest / 1000))
+        limit = self.slack * min(limit, TIMES_ANYWAY * max(size, error, largest / 300))
         return limit if self.has_moved or not self.count else UNTRIED * limit
 
     @rare
@@ -112,8 +129,7 @@ class Plausible(Record):
             least = min(abs(median) / TIMES_MEDIAN, abs(nearest) / TIMES_RANGE) / self.slack
             if value * math.copysign(1.0, median) < least:
                 return ZERO if value == 0 else NEGATIVE if value < 0 < median else TOO_SMALL
-        positive = self.count >= YOUNG and not self.has_been_negative
-        return NEGATIVE if positive and value < -self.slack * self.highest / 2 < 0 else BOLD
+        return NEGATIVE if value < self.most_negative() else BOLD
 
     def add(self, median: float, outcome: float, widens: bool) -> None:
         """Count a row. Its outcome is left out of the range unless it `widens` it."""
@@ -129,7 +145,7 @@ class Plausible(Record):
         self.error += rate * (miss - self.error) if self.error + miss > 1e-290 else 0.0
         self.size += rate * (size - self.size) if self.size + size > 1e-290 else 0.0
         self.has_moved = self.has_moved or outcome != 0
-        self.has_been_negative = self.has_been_negative or min(outcome, median) < 0
+        self.has_been_negative = self.has_been_negative or outcome < 0
         reached, self.level = outcome if widens else median, median
         self.lowest = min(self.lowest, median, reached)
         self.highest = max(self.highest, median, reached)

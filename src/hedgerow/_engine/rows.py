@@ -32,7 +32,7 @@ PLACEHOLDER, TOO_LARGE, TOO_SMALL, ZERO, NEGATIVE = range(1, 6)
 BOLD, JUMPED = -1, -2
 REASONS = {
     PLACEHOLDER: "looks like a placeholder for a missing value",
-    TOO_LARGE: "is far too large for this series",
+    TOO_LARGE: "is of far too large a magnitude for this series",
     TOO_SMALL: "is far too small for this series",
     ZERO: "is zero, which this series does not come near",
     NEGATIVE: "is far below zero, where this series has never been",

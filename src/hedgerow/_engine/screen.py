@@ -7,11 +7,11 @@ outcome. Only `believes` changes what the screen remembers.
 import math
 
 from hedgerow._engine.advice import Advice
-from hedgerow._engine.baseline import CLOSE, FAINT, Baseline, middle_of
+from hedgerow._engine.baseline import FAINT, Baseline, middle_of
 from hedgerow._engine.faults import LARGEST
-from hedgerow._engine.foresight import Foresight, bears_out, side_of, stretch_of
+from hedgerow._engine.foresight import SIDES, Foresight, bears_out, side_of, stretch_of
 from hedgerow._engine.loop import Call
-from hedgerow._engine.plausible import NEAR, ODD, YOUNG, Plausible, is_placeholder
+from hedgerow._engine.plausible import NEAR, ODD, STEADY_ERROR, YOUNG, Plausible, is_placeholder
 from hedgerow._engine.rows import BOLD, JUMPED, PLACEHOLDER, TOO_LARGE, TOO_SMALL, ZERO, mark
 from hedgerow._jit.lanes import is_number, sum_of, where
 from hedgerow._jit.layout import Spec
@@ -97,6 +97,7 @@ class Screen(Baseline):
         return (
             2 * sum_of(near) < sum_of(given)
             and (SPREADS * reach < abs(median) / 2 or not self.plausible.nearest())
+            and low >= self.plausible.most_negative()
             and not is_placeholder(max(high, -low) * self.unit)
             and not is_placeholder(low * self.unit)
             and reach < LARGEST / SPREADS
@@ -111,8 +112,7 @@ class Screen(Baseline):
             advice.scale(1 / shift)
         error = self.error()
         if self.plausible.count < YOUNG and self.agreed:
-            # Few rows prove little, but the other experts' agreement stands in for them.
-            error = min(error, max(self.plausible.error, 2 * CLOSE * abs(self.median)))
+            error = min(error, STEADY_ERROR * abs(self.median))
         least = ODD * error if self.plausible.count >= YOUNG else 0.0
         for k in blocks(values):
             self.far[k], self.chances[k] = math.nan, 0
@@ -179,22 +179,22 @@ class Screen(Baseline):
     def judge_forecast(self, value: float, expert: int, error: float) -> int:
         """Why a forecast is set aside, or 0. One that its expert's record vouches for is not."""
         reason = self.judge_by(value, error) if value == value else 0
-        is_small = reason != BOLD and reason != TOO_LARGE and self.plausible.nearest() != 0
-        is_among_others = abs(value - self.median) <= SPREADS * self.spread
-        if is_among_others and not (is_small or reason == PLACEHOLDER):
-            return 0
         if not reason or reason == PLACEHOLDER or abs(value) * self.unit > LARGEST:
             return reason
+        if reason in (BOLD, TOO_LARGE) and abs(value - self.median) <= SPREADS * self.spread:
+            return 0
         if not self.echoes(value):
             self.has_far, self.far[expert] = True, value
             side, streak = side_of(value, self.median), self.streak[expert]
             stretch = stretch_of(value, self.median, self.error())
-            if self.foresight.covers(expert, side, stretch):
-                if streak > -STUCK and stretch >= EVENT:
-                    self.chances[expert] = self.foresight.chance(expert, side)
-                if streak > 0 or self.chances[expert] > 0:
+            if stretch >= EVENT and self.foresight.covers(expert, side, stretch):
+                self.chances[expert] = self.foresight.chance(expert, side) if streak > -STUCK else 0
+                if self.chances[expert] > 0 or (streak > 0 and self.is_same_event(expert)):
                     return 0
         return max(reason, 0)
+
+    def is_same_event(self, expert: int) -> bool:
+        return bool(self.plausible.count - self.last_far[expert] < APART)
 
     def echoes(self, value: float) -> bool:
         """Whether a forecast may only be repeating a suspect outcome."""
@@ -262,15 +262,16 @@ class Screen(Baseline):
         return best
 
     def keep_records(self, outcome: float) -> None:
-        median, error, count = self.median, self.error(), self.plausible.count
+        median, error = self.median, self.error()
         for expert in range(len(self.far)):
             value, streak = self.far[expert], self.streak[expert]
             if value == value:
                 hit = bears_out(outcome, value, median)
                 stretch = stretch_of(value, median, error)
-                is_new = count - self.last_far[expert] >= APART and stretch >= EVENT
-                self.foresight.add(expert, side_of(value, median), stretch, hit, is_new)
-                self.last_far[expert] = count if stretch >= EVENT else self.last_far[expert]
+                if stretch >= EVENT:
+                    is_new = not self.is_same_event(expert)
+                    self.foresight.add(expert, side_of(value, median), stretch, hit, is_new)
+                    self.last_far[expert] = self.plausible.count
                 self.streak[expert] = max(streak, 0.0) + 1 if hit else min(streak, 0.0) - 1
 
 
@@ -280,7 +281,7 @@ def screen_spec(tolerance: float = DEFAULT_TOLERANCE, *, pooled: bool = True) ->
         Screen,
         scope="series",
         plausible=Spec(Plausible, slack=tolerance / DEFAULT_TOLERANCE),
-        foresight=Spec(Foresight, axes={"sides": 2}, scope="pool" if pooled else "series"),
+        foresight=Spec(Foresight, axes={"sides": SIDES}, scope="pool" if pooled else "series"),
     )
 
 
