@@ -273,6 +273,22 @@ def test_a_file_copied_from_last_week_is_left_out_aloud(tmp_path):
     assert any("reference_date is not" in each.message for each in result.alerts)
 
 
+@pytest.mark.parametrize("day", [week(3), LAST])
+def test_a_team_that_miscounts_its_end_dates_sits_that_round_out(tmp_path, day):
+    where = (MODEL == "c-vague") & (day == ROUND) & TIME.is_not_null()
+    hub = build(tmp_path / "wrong", changed(where, TIME - WEEK, "target_end_date"))
+    result = hr.ensemble(hub, "my-blend")
+    without = hr.ensemble(build(tmp_path / "without", OUTPUT.filter(~where)), "my-blend")
+    assert_frame_equal(result.table, without.table)
+    assert [alert.kind for alert in result.alerts] == ["not_in_tasks"] * (day == LAST)
+
+
+def test_an_error_names_its_row_although_old_samples_are_not_kept(tmp_path):
+    rows = pl.concat([PARTS["sample"], PARTS["pmf"].with_columns(VALUE + (week(0) == ROUND))])
+    with pytest.raises(HedgerowError, match=f"Row 61 of {week(0)}-a-sharp.csv, column 'value'"):
+        hr.ensemble(build(tmp_path, rows), "my-blend")
+
+
 def versions():
     """Each week's counts come out a week later a fifth too low, and are then corrected."""
     first = SERIES.with_columns(OBSERVED * 0.8, as_of=TIME + WEEK)

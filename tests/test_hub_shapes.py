@@ -161,6 +161,8 @@ def test_the_date_column_that_the_configuration_or_a_flag_names(tmp_path, monkey
     truth = truth.with_columns(week_start=pl.col("week_end").dt.offset_by("-6d"))
     hub = build(tmp_path, truths={"time-series.csv": truth})
     monkeypatch.chdir(hub)
+    TRUTH.write_csv("truth.csv")
+    run("ensemble . --model-id my-blend --truth truth.csv -o out --strict")
     assert "--time" in run("combine . --truth target-data/time-series.csv", 2).err
     run("combine . --truth target-data/time-series.csv --time week_end -o out.parquet")
     assert_allclose(ordered(pl.read_parquet("out.parquet").filter(ROUND == LAST)), expected())
@@ -322,6 +324,9 @@ def test_shares_of_a_whole_still_sum_to_one(tmp_path):
 
 def test_a_hub_without_target_data_or_configuration_says_so(tmp_path):
     result = hr.ensemble(build(tmp_path / "new", truths={}), "my-blend")
+    assert [alert.kind for alert in result.alerts] == ["no_target_data"]
+    truths = {"time-series.csv": TRUTH.with_columns(target=pl.lit("something else"))}
+    result = hr.ensemble(build(tmp_path / "other", truths=truths), "my-blend")
     assert [alert.kind for alert in result.alerts] == ["no_target_data"]
     with pytest.raises(HedgerowError, match=r"no hub-config/tasks\.json"):
         hr.ensemble(write_folder(OUTPUT, tmp_path / "model-output"), "my-blend")

@@ -248,14 +248,20 @@ def _places(files: Sequence[ModelFile], config: HubConfig, saved: str | None) ->
 
 
 def _read_truths(root: Path, config: HubConfig, truth: Any) -> list[pl.DataFrame]:
-    tables = find_target_data(root) if truth is None else [truth]
-    if not tables:
+    found = find_target_data(root) if truth is None else [truth]
+    tables = [read_truth(table, [*config.spelling]) for table in found]
+
+    def is_of_a_target(table: pl.DataFrame) -> bool:
+        names = [name for name in config.target_columns if name in table and len(table)]
+        return all(config.keys_of(n) & {*table[n].unique().cast(pl.String)} for n in names)
+
+    if not any(map(is_of_a_target, tables)):
         alert(
             "no_target_data",
-            f"Found no outcomes in {str(root / 'target-data')!r}, so there is nothing new to "
-            "learn from. Name the target data as truth (--truth).",
+            "Found no outcomes of the hub's targets, so there is nothing new to learn from. They "
+            f"belong in {str(root / 'target-data')!r}, or can be named as truth (--truth).",
         )
-    return [read_truth(table, [*config.spelling]) for table in tables]
+    return tables
 
 
 def _file_format(config: HubConfig, round_id: str) -> str:

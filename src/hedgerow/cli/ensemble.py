@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         },
         output={"metavar": "FOLDER", "required": True, "help": "where to write the file"},
         exclude={"help": "models to leave out, as A,B or 'FluSight-*'"},
-        truth={"help": "a file or folder of outcomes (the hub's target data)"},
+        truth={"nargs": None, "action": "store", "help": "outcomes (the hub's target data)"},
     )
 
 

@@ -84,6 +84,11 @@ class ModelTask:
     """The deadline, in days after the round's date."""
     formats: list[str]
 
+    @property
+    def takes_only_samples(self) -> bool:
+        """Where a hub takes quantiles too, they say as much about the models in far fewer rows."""
+        return "sample" in self.outputs and "quantile" not in self.outputs
+
     def covers(self, columns: Iterable[str]) -> pl.Expr:
         """Whether a row's task is one of these, as far as `columns` tell."""
         tests = (self.ids[name].allow(name) for name in columns if name in self.ids)

@@ -145,7 +145,9 @@ class Learner:
             )
             if len(long.frame):
                 return long.keep(long.frame[VERSION] <= self.today)
-        if not by_id and (unnamed := [t for t in self.truths if not {*target} <= {*t.columns}]):
+        if not by_id and (
+            unnamed := [t for t in self.truths if not self._measures(t, hub, target)]
+        ):
             alert(
                 "no_target_data",
                 f"The target data with the columns {listing(unnamed[0].columns)} does not say "

@@ -1,7 +1,6 @@
 """Combine every target and output type of one round of a hub."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -10,7 +9,6 @@ import polars as pl
 
 from hedgerow._job.job import Job
 from hedgerow._util.arrays import Floats
-from hedgerow.alerts import alert
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hubs.columns import (
     MODEL,
@@ -20,11 +18,12 @@ from hedgerow.tables.hubs.columns import (
     VALUE,
 )
 from hedgerow.tables.hubs.config import HubConfig, ModelTask
-from hedgerow.tables.hubs.dates import Calendar, as_dates, read_calendar
-from hedgerow.tables.hubs.folder import ModelFile, read_model_files, rounds_of_rows
+from hedgerow.tables.hubs.dates import as_dates
+from hedgerow.tables.hubs.folder import ModelFile
 from hedgerow.tables.hubs.learning import Learner, Monitor, as_quantiles
 from hedgerow.tables.hubs.parts import Part, alert_unlisted, with_listed_ids
 from hedgerow.tables.hubs.pooling import pooled_samples, weighted_mean
+from hedgerow.tables.hubs.rows import read_rows
 from hedgerow.tables.hubs.submission import accepted, alert_missing, typed
 from hedgerow.tables.hubs.tasks import Hub, describe_task, read_hub
 from hedgerow.tables.long import LongTable, group_rows
@@ -40,7 +39,7 @@ def combine_round(
     monitor: Monitor,
 ) -> tuple[pl.DataFrame, list[Part]]:
     """The submission to `round_id`, from `files` up to it. `jobs` learn the earlier rounds."""
-    long, calendar = _read(files, config, round_id)
+    long, calendar = read_rows(files, config, round_id)
     learner = None
     if calendar.issued and calendar.time:
         dates = long.frame[calendar.issued].filter(long.frame[ROUND] == round_id).drop_nulls()
@@ -65,41 +64,6 @@ def combine_round(
     table = typed(tables, config)
     alert_missing(table, [task for task in config.tasks if round_id in task.rounds])
     return table, [part for part in parts if part.rows]
-
-
-def _read(
-    files: Sequence[ModelFile], config: HubConfig, round_id: str
-) -> tuple[LongTable, Calendar]:
-    """The hub's own columns, with each row's round and dates."""
-    judged_by_samples = any(map(_takes_only_samples, config.tasks))
-    long = read_model_files(files, config, None if judged_by_samples else [round_id])
-    # A round need not have the task ids that only other rounds use.
-    absent = {name: kind for name, kind in config.schema.items() if name not in long.frame}
-    table = long.frame.with_columns(pl.lit(None, kind).alias(name) for name, kind in absent.items())
-    table = table.select(MODEL, *config.schema)
-    calendar = read_calendar(table, config, None, None)
-    table = table.with_columns(rounds_of_rows(long, files).alias(ROUND), **calendar.derived)
-    return _of_their_round(replace(long, frame=table), config.round_column, round_id), calendar
-
-
-def _takes_only_samples(task: ModelTask) -> bool:
-    """Where a hub takes quantiles too, they say as much about the models in far fewer rows."""
-    return "sample" in task.outputs and "quantile" not in task.outputs
-
-
-def _of_their_round(long: LongTable, column: str | None, round_id: str) -> LongTable:
-    """Leave out rows that are not of the round in their file's name, as in a copied file."""
-    if column is None:
-        return long
-    keys = long.frame.select(MODEL, ROUND, column)
-    groups = group_rows(keys)
-    found = keys[groups.first].cast(pl.String)
-    stray = found[column].ne_missing(found[ROUND])
-    if len(models := found.filter(stray, pl.col(ROUND) == round_id)[MODEL].unique().sort()):
-        alert(
-            "not_in_tasks", f"Left out rows of {listing(models)}: their {column} is not {round_id}."
-        )
-    return long.keep(~stray.gather(groups.codes)) if stray.any() else long
 
 
 def _parts(long: LongTable, config: HubConfig, round_id: str) -> Iterator[tuple[Part, LongTable]]:
@@ -135,7 +99,7 @@ def _learn(
         samples = rows.keep(latest)
         values = pl.Series(VALUE, samples.numbers(VALUE))
         part.forecasts = samples.frame.with_columns(values, pl.col(MODEL).cast(pl.String))
-        if not is_dated or not any(map(_takes_only_samples, part.tasks)):
+        if not is_dated or not any(task.takes_only_samples for task in part.tasks):
             return
         hub = as_quantiles(rows)
     elif is_dated or latest.any():

@@ -39,10 +39,10 @@ def is_ensemble_state(path: PathLike) -> bool:
         return False
 
 
-def load_ensemble(path: PathLike, scratch: PathLike) -> EnsembleState:
-    """Read the state, unpacking it in the folder `scratch`. Refuse one that is not whole."""
+def load_ensemble(path: PathLike, folder: PathLike | None = None) -> EnsembleState:
+    """Read the state, or refuse it. The open round's files are unpacked if there is a `folder`."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
             saved = json.loads(archive.read(_CONTENTS))
             if saved["version"] > _VERSION:
                 raise StateError(f"{path} was saved by a newer hedgerow. Upgrade hedgerow.")
@@ -51,8 +51,9 @@ def load_ensemble(path: PathLike, scratch: PathLike) -> EnsembleState:
                 for number, name in enumerate(saved["jobs"])
             }
             files = [
-                ModelFile(Path(archive.extract(name, scratch)), model, saved["round"])
+                ModelFile(Path(archive.extract(name, folder)), model, saved["round"])
                 for name, model in saved["files"].items()
+                if folder
             ]
             return EnsembleState(saved["model_id"], saved["exclude"], saved["round"], files, jobs)
     except StateError:

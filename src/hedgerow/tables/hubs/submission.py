@@ -69,7 +69,9 @@ def typed(parts: Sequence[pl.DataFrame], config: HubConfig) -> pl.DataFrame:
         ids = ids.str.to_date("%Y-%m-%d")
     if config.schema[VALUE].is_integer() and (huge := table[VALUE].abs() >= 2**31).any():
         row = describe_task(table, huge.arg_true()[0])
-        raise HedgerowError(f"The hub's integers cannot hold {row}. Exclude the model that gave it.")
+        raise HedgerowError(
+            f"The hub's integers cannot hold {row}. Exclude the model that gave it."
+        )
     return table.with_columns(ids).cast(config.schema)
 
 

@@ -99,7 +99,7 @@ def with_time(
     if found is None:
         raise HedgerowError(
             f"In the truth: which of {listing(truth.columns, 25)} is the date of an outcome? "
-            "Name it as `time` (--time)."
+            "Name it as date_col in hub-config/target-data.json, or for `combine` as --time."
         )
     dates = truth[found]
     return truth.with_columns((as_dates(dates) if is_weeks(dates) else dates).alias(time))
