@@ -109,8 +109,8 @@ def test_keys_are_idempotent_and_can_be_discarded():
     live.discard("tuesday")
     live.update(0.0)
     assert live.weights.tolist() == [1, 0]
-    with pytest.raises(hr.HedgerowError, match="No forecast with the key 'monday' is open"):
-        live.update(0.0, key="monday")
+    with pytest.raises(hr.HedgerowError, match="No forecast with the key 'tuesday' is open"):
+        live.update(0.0, key="tuesday")
 
 
 def test_only_the_latest_forecasts_stay_open():
@@ -147,16 +147,16 @@ def test_looking_changes_nothing(rule, data, tmp_path):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda live: live.update(np.inf),
+        lambda live: live.update(1j),
         lambda live: live.update("high"),
         lambda live: live.update([1.0, 2.0]),
         lambda live: live.update(1.0, key="unknown"),
         lambda live: live.update(1.0, series="unknown"),
         lambda live: live.predict([1.0, 2.0]),
-        lambda live: live.predict([1.0, np.inf, 2.0]),
+        lambda live: live.predict([1.0, 1j, 2.0]),
         lambda live: live.predict([1.0, "two", 2.0]),
-        lambda live: live.predict({"0": 1.0, "newcomer": np.inf}),
-        lambda live: live.predict([1.0, np.inf, 2.0], series="new"),
+        lambda live: live.predict({"0": 1.0, "newcomer": 1.0}, position=1),
+        lambda live: live.predict([1.0, 3.0, 2.0], series="new", floor=2, cap=1),
         lambda live: live.predict([[1.0, 2.0, 3.0]]),
         lambda live: live.predict(1.0),
     ],
@@ -169,6 +169,19 @@ def test_a_refused_call_changes_nothing(rule, call, data, tmp_path):
     with pytest.raises(hr.HedgerowError):
         call(live)
     assert saved(live, tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda live: live.update(np.inf),
+        lambda live: live.predict([1.0, np.inf, 2.0]),
+        lambda live: live.predict({"0": 1.0, "newcomer": np.inf}),
+        lambda live: live.predict([1.0, np.inf, 2.0], series="new"),
+    ],
+)
+def test_a_single_rule_refuses_infinity_and_nothing_changes(call, data, tmp_path):
+    test_a_refused_call_changes_nothing("mlpoly", call, data, tmp_path)
 
 
 def test_update_needs_a_forecast():
@@ -244,8 +257,8 @@ def test_a_table_does_not_repeat_rounds_that_had_their_time_as_key(rule, zone, s
     ahead = hr.combine(table[15:16].drop("y"), resume=tmp_path / "live.state")
     for resume in (live, ahead):
         result = hr.combine(table[5:], resume=resume)
-        assert_array_equal(result.forecast, np.r_[whole[5:10], [np.nan] * 5, whole[15:]])
-        assert result.summary["counts"]["too_late"] == 5
+        assert_array_equal(result.forecast, whole[5:])
+        assert result.summary["counts"]["repeated"] >= 10
 
 
 @pytest.mark.parametrize(

@@ -57,14 +57,6 @@ def test_editing_a_result_does_not_edit_the_state(table):
     assert_array_equal(hr.combine(table, resume=first).forecast, hr.combine(table).forecast)
 
 
-def test_a_revised_outcome_is_counted_and_the_first_stands(table):
-    first = hr.combine(table[:30])
-    revised = table.with_columns(y=pl.when(pl.int_range(pl.len()) == 28).then(9).otherwise("y"))
-    result = hr.combine(revised, resume=first)
-    assert result.summary["counts"]["revised"] == 1
-    assert_array_equal(result.forecast, hr.combine(table).forecast)
-
-
 @both_rules
 def test_changed_values_need_reissue_and_never_get_hindsight(rule, table):
     open_table = table.with_columns(y=pl.when(pl.int_range(pl.len()) < 69).then("y"))
@@ -84,12 +76,11 @@ def test_changed_values_need_reissue_and_never_get_hindsight(rule, table):
 
 
 @both_rules
-def test_a_row_whose_time_has_passed_gets_no_forecast(rule, table):
-    first = hr.combine(pl.concat([table[:30], table[33:]]), rule=rule)
-    result = hr.combine(table, resume=first)
-    assert np.flatnonzero(np.isnan(result.forecast)).tolist() == [30, 31, 32]
-    assert result.summary["counts"]["too_late"] == 3
-    assert_array_equal(result.regrets, first.regrets)
+def test_rows_that_were_missed_are_replayed_in_their_place(rule, table):
+    first = hr.combine(pl.concat([table[:30], table[33:60]]), rule=rule)
+    result, whole = hr.combine(table, resume=first), hr.combine(table, rule=rule)
+    assert_array_equal(result.forecast[33:60], first.forecast[30:])
+    assert_array_equal(result.forecast[np.r_[:33, 60:72]], whole.forecast[np.r_[:33, 60:72]])
 
 
 def test_a_series_that_lags_catches_up_on_its_own(table):
@@ -143,7 +134,7 @@ def test_old_rows_are_skipped_and_old_forecasts_expire(table):
     first = hr.combine(unsettled, rule="mlpoly", window="2d")
     assert first.summary["counts"]["expired"] == 6
     result = hr.combine(table, resume=first)
-    assert result.skipped.tolist() == [True] * 45 + [False] * 27
+    assert np.isnan(result.forecast).tolist() == [True] * 45 + [False] * 27
     assert_array_equal(result.regrets, first.regrets)
 
 
@@ -252,7 +243,7 @@ def test_a_season_of_day_ahead_runs_equals_its_backtest(rule, tmp_path):
     noise = np.random.default_rng(0).normal(size=(5, len(table)))
     day, load = pl.col("time").dt.date(), 100 + 10 * noise[0]
     joins, retires = date(2024, 12, 1), date(2025, 2, 1)
-    revises, misses, retries = date(2024, 11, 9), date(2025, 1, 6), date(2025, 3, 30)
+    misses, retries = date(2025, 1, 6), date(2025, 3, 30)
     table = table.with_columns(
         y=load,
         gam=load + noise[1],
@@ -274,11 +265,6 @@ def test_a_season_of_day_ahead_runs_equals_its_backtest(rule, tmp_path):
         outcomes = table.filter(day.is_between(since - late, today - late)).select(
             "time", "series", "y"
         )
-        if today == revises:
-            revision = table.filter(day == today - 2 * late).select(
-                "time", "series", pl.col("y") + 50
-            )
-            outcomes = pl.concat([outcomes, revision[:1]])
         file = pl.concat([forecasts, outcomes], how="diagonal_relaxed")
         file = file.drop("new" if today < joins else "old" if today >= retires else [])
         options = {"resume": state} if state.exists() else {"rule": rule, "block": "1d", "delay": 2}
@@ -290,7 +276,7 @@ def test_a_season_of_day_ahead_runs_equals_its_backtest(rule, tmp_path):
         outputs.append(result.table[: len(forecasts)])
         counts = {kind: count + result.summary["counts"][kind] for kind, count in counts.items()}
         since = today + timedelta(days=1)
-    assert counts == {"revised": 1, "too_late": 0, "expired": 0}
+    assert counts == {"revised": 0, "too_late": 0, "expired": 0}
     before = table.filter(day < joins).drop("new")
     first = hr.combine(before, rule=rule, block="1d", delay=2)
     rest = hr.combine(

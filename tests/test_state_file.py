@@ -79,7 +79,6 @@ def test_an_edit_with_a_fresh_checksum_cannot_point_outside_the_state(state):
         {"block": "1d"},
         {"discount": 0.9},
         {"gradient": False},
-        {"level": 80},
         {"series": "a"},
         {"prior": [1, 2, 3]},
     ],
@@ -201,8 +200,13 @@ def test_a_users_loss_must_be_given_again(table, tmp_path):
 def test_a_state_of_each_format_version_still_opens_and_goes_on(sample):
     """Each table holds the rows that follow its state, with the forecasts they first got."""
     rows = pl.read_parquet(sample.with_suffix(".parquet"))
-    for name, values in hr.combine(rows, resume=sample).columns.items():
-        assert_allclose(values, rows[name], rtol=1e-9)
+    table = hr.combine(rows, resume=sample).table
+    outputs = [name for name in rows.columns if name.startswith("hedgerow")]
+    # The method for intervals is no part of a job's recipe, so its improvements reach saved jobs.
+    is_earlier = sample.stem == "intervals" and int(sample.parent.name) < VERSION
+    for name in outputs[:1] if is_earlier else outputs:
+        assert_allclose(table[name], rows[name], rtol=1e-9)
+    assert table.select(outputs).null_count().equals(rows.select(outputs).null_count())
 
 
 def test_the_current_format_has_samples():

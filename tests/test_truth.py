@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from panels import make_panel
 
 import hedgerow as hr
-from hedgerow.errors import HedgerowError, HedgerowWarning
+from hedgerow.errors import HedgerowError
 
 PANEL = make_panel().with_columns(pl.col("series").str.replace("s", "0"))
 FORECASTS, TRUTH = PANEL.drop("y", "published"), PANEL.select("series", "time", "y")
@@ -91,13 +91,14 @@ def test_a_later_truth_settles_the_rows_of_earlier_runs(keys):
 def test_a_running_job_takes_a_series_that_the_truth_lacks_so_far():
     first = hr.combine(FORECASTS, truth=TRUTH)
     row = FORECASTS.tail(1).with_columns(TIME + timedelta(days=1), series=pl.lit("new"))
-    with pytest.warns(HedgerowWarning, match="no outcomes for 'new'"):
-        assert hr.combine(row, truth=TRUTH, resume=first).table["hedgerow"].count() == 1
+    result = hr.combine(row, truth=TRUTH, resume=first)
+    assert result.table["hedgerow"].count() == 1
+    assert "no outcomes for 'new'" in result.alerts[0].message
 
 
 def test_a_series_without_outcomes_is_reported():
-    with pytest.warns(HedgerowWarning, match="no outcomes for '02'"):
-        hr.combine(FORECASTS, truth=TRUTH.filter(pl.col("series") != "02"))
+    result = hr.combine(FORECASTS, truth=TRUTH.filter(pl.col("series") != "02"))
+    assert any("no outcomes for '02'" in alert.message for alert in result.alerts)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,12 @@ class Alert:
     """Something about a run that a person should look at. The manual lists the kinds.
 
     `series`, `time` and `expert` say where, or are None. An alert about many rows names the first.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> result = hr.combine([[1.0, 3.0], [None, None]], [2.0, None])
+        >>> [alert.kind for alert in result.alerts]
+        ['no_forecast']
     """
 
     kind: str

@@ -11,6 +11,7 @@ from hedgerow._api.allocate import DEFAULT_RULE
 from hedgerow._engine.loop import BOTH, ISSUE, SETTLE, TICKET
 from hedgerow._engine.memory import Memory
 from hedgerow._engine.single_row import SingleRow
+from hedgerow._engine.source import Source
 from hedgerow._job.catalogue import RuleLike, as_rule
 from hedgerow._job.inputs import as_prior, expert_names, one_row
 from hedgerow._job.refusals import refusal
@@ -20,11 +21,21 @@ from hedgerow.errors import HedgerowError
 from hedgerow.rules.base import Setup
 from hedgerow.rules.running import Regrets, moved, task_layout, with_newcomers
 
+_WIRED = ("_row", "_losses", "_paid")  # they hold addresses, which a copy must make anew
+
 
 class Allocator:
     """A rule that plays as losses arrive: read `weights`, then `update` with the round's losses.
 
     If losses come late, take each round's weights with `issue(key)`, and pass that key to `update`.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> live = hr.Allocator(hr.AdaHedge(), experts=["a", "b"])
+        >>> live.update([0.0, 1.0])
+        0.5
+        >>> bool(live.weights[0] > live.weights[1])
+        True
     """
 
     def __init__(
@@ -43,9 +54,8 @@ class Allocator:
             discount=number("discount", discount, at_most=1),
         )
         self._memory = Memory(task_layout(self.rule, self._setup))
-        self._memory.grow(series=1, tickets=1)  # ticket 0 serves rounds that settle at once
+        self._memory.grow(series=1)
         self._open: dict[Hashable, int] = {}
-        self._free: list[int] = []
         self._lapsed = False
         self.rounds = 0
         self._connect()
@@ -53,7 +63,7 @@ class Allocator:
     @property
     def weights(self) -> Floats:
         """The weights to play now."""
-        return self._issue(0)
+        return self._issue(self._row.free[-1])
 
     @property
     def regret(self) -> float:
@@ -69,12 +79,9 @@ class Allocator:
         """The weights to play now, remembered until `update` is called with this key."""
         if key in self._open:
             raise HedgerowError(f"The round {key!r} is already waiting for its losses.")
-        if not self._free:
-            count = len(self._memory.arrays["ticket"])
-            self._memory.grow(tickets=2 * count)
-            self._free += range(count, 2 * count)
-            self._connect()
-        self._open[key] = self._free.pop()
+        self._open[key] = self._row.free.pop()
+        if not self._row.free:  # one is always spare, for rounds that settle at once
+            self._row.make_room(0)
         return self._issue(self._open[key])
 
     def update(self, losses: Any, *, key: Hashable = None) -> float:
@@ -88,15 +95,14 @@ class Allocator:
             losses, newcomers = one_row(losses, self.experts, "the losses")
             if newcomers:
                 return self._update_with(newcomers, losses, key)
-        desk = self._desk
-        desk.values[0] = losses
-        code = BOTH if key is None else self._open[key] * TICKET + SETTLE
-        if status := desk.loop(desk.call, 0, 1, code, 0, 0, 0.0):
+        row, self._losses[:] = self._row, losses
+        code = row.free[-1] * TICKET + BOTH if key is None else self._open[key] * TICKET + SETTLE
+        if status := row.loop(row.call, 0, 1, code, 0, 0, 0.0):
             place = f"Round {self.rounds + 1}"
-            raise refusal(status, place, desk.values, self.experts, self.rule, self._setup)
+            raise refusal(status, place, self._losses[None], self.experts, self.rule, self._setup)
         if key is not None:
-            self._free.append(self._open.pop(key))
-        paid: float = desk.results.item()
+            row.free.append(self._open.pop(key))
+        paid: float = self._paid.item()
         self.rounds += not math.isnan(paid)
         return paid
 
@@ -118,10 +124,9 @@ class Allocator:
         return paid
 
     def _issue(self, ticket: int) -> Floats:
-        desk = self._desk
-        desk.values.fill(0)
-        desk.loop(desk.call, 0, 1, ticket * TICKET + ISSUE, 0, 0, 0.0)
-        return desk.weights.copy()
+        self._losses.fill(0)
+        self._row.run(ticket * TICKET + ISSUE, 0, 0, 0.0)
+        return np.array(self._row.cells["weights"][0])
 
     @property
     def _standing(self) -> Regrets:
@@ -129,13 +134,20 @@ class Allocator:
 
     def _connect(self) -> None:
         self._shape = (len(self.experts),)
-        self._desk = SingleRow(self._memory, np.empty((1, len(self.experts))), 1)
+        cells = {"source": np.zeros((1, 1, *self._shape)), "weights": np.zeros((1, *self._shape))}
+        self._row = SingleRow(
+            {"losses": self._memory},
+            cells | {"results": np.zeros(1), "regrets": np.zeros(1)},
+            lambda _, cells: {**cells, "source": Source(cells["source"])},
+            self._open.values(),
+        )
+        self._losses, self._paid = self._row.cells["source"][0, 0], self._row.cells["results"]
 
     def __copy__(self) -> "Allocator":
         return deepcopy(self)  # two that shared their memory would spoil each other's count
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_desk"}
+        return {name: value for name, value in vars(self).items() if name not in _WIRED}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         vars(self).update(state)

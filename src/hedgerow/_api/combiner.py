@@ -2,36 +2,43 @@
 
 import math
 import struct
+from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import nullcontext
-from datetime import datetime
 from functools import partial
-from operator import itemgetter, methodcaller
+from operator import itemgetter
+from threading import RLock
 from typing import Any
 
 import numpy as np
 
 from hedgerow._engine.faults import BAD_OUTCOME
 from hedgerow._engine.loop import ISSUE, SETTLE, TICKET
+from hedgerow._job import keyed
 from hedgerow._job.catalogue import RuleLike
 from hedgerow._job.inputs import BAND, OWN, as_array, as_numbers, by_expert, expert_names
 from hedgerow._job.job import MOST_POSITIONS, Job
+from hedgerow._job.keys import read_key
 from hedgerow._job.labels import code_votes, vote_labels
-from hedgerow._job.live import LiveJob, instant
+from hedgerow._job.live import LiveJob
 from hedgerow._job.opening import code_outcomes, open_job
 from hedgerow._job.refusals import bad_outcome, refusal
+from hedgerow._job.rounds import Round
+from hedgerow._job.row_inputs import context_of_round, load_round_inputs
 from hedgerow._job.settings import Settings, band_quantiles, read_settings
 from hedgerow._job.storage import load_job, save_job
 from hedgerow._util.arrays import Floats
 from hedgerow._util.atomic import PathLike
 from hedgerow._util.checks import whole
 from hedgerow._util.names import band_name
-from hedgerow.errors import HedgerowError, listing
+from hedgerow.alerts import Alert
+from hedgerow.errors import HedgerowError
 from hedgerow.losses import BaseLoss
 from hedgerow.rules.base import Method
+from hedgerow.rules.running import Regrets
 
 _NAN = math.nan
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
+_MOST_ALERTS = 1000
 
 
 class Combiner:
@@ -39,7 +46,18 @@ class Combiner:
 
     Several forecasts may be open at once, for any number of series, if each has a `key`. A call
     that is refused changes nothing. The settings are those of `combine`; with `block=B`, a series'
-    forecasts take the positions 0 to B - 1 in turn.
+    forecasts take the positions 0 to B - 1 in turn. Threads may share one: their calls take turns.
+
+    Attributes:
+        alerts: the latest thousand, oldest first. Clear it when you have dealt with them.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> live = hr.Combiner()
+        >>> live.predict({"gam": 100.0, "trees": 110.0}, key="2024-05-01")
+        105.0
+        >>> live.update(104.0, key="2024-05-01")
+        >>> live.update(103.0, key="2024-05-01")  # a revision
     """
 
     def __init__(
@@ -57,12 +75,14 @@ class Combiner:
         classes: Sequence[Any] | None = None,
         block: int | None = None,
         window: int | None = None,
+        floor: float | None = None,
+        cap: float | None = None,
     ) -> None:
         given = read_settings(
             {
                 "rule": rule, "loss": loss, "gradient": gradient, "discount": discount,
                 "seed": seed, "level": level, "quantiles": quantiles, "classes": classes,
-                "block": block, "window": window,
+                "block": block, "window": window, "floor": floor, "cap": cap,
             }
         )  # fmt: skip
         job = open_job(None, given)
@@ -70,18 +90,24 @@ class Combiner:
             experts = list(prior) if isinstance(prior, Mapping) else len(prior)
         if experts is not None:
             job.admit(expert_names(experts), prior)
-        self._take_up(LiveJob(job))
+        self._start(job)
 
     @classmethod
     def resuming(cls, job: Job) -> "Combiner":
         combiner = cls.__new__(cls)
-        combiner._take_up(LiveJob(job))
+        combiner._start(job)
         return combiner
+
+    def _start(self, job: Job) -> None:
+        self._lock, self.alerts = RLock(), deque[Alert](maxlen=_MOST_ALERTS)
+        self._take_up(LiveJob(job, self.alerts))
 
     def _take_up(self, live: LiveJob) -> None:
         self._live, settings = live, live.job.settings
         self._is_plain = not (settings.quantiles or settings.classes or settings.loss.on_votes)
         self._block = settings.block if isinstance(settings.block, int) else 1
+        # Whether the row's inputs besides the forecasts have to be set before the next issue.
+        self._has_inputs = (settings.floor, settings.cap) != (None, None)
         # The quick ways to load a row. They stay shut until a slow load has checked the experts.
         self._shape: tuple[int, ...] | None = None
         self._count = -1
@@ -96,6 +122,9 @@ class Combiner:
         series: Hashable = None,
         key: Hashable = None,
         position: int | None = None,
+        context: Any = None,
+        floor: float | None = None,
+        cap: float | None = None,
     ) -> Any:
         """Combine one forecast from each expert, and keep it open until its outcome comes.
 
@@ -103,117 +132,182 @@ class Combiner:
             forecasts: a dict by name, or an array in the order of `experts`. An expert that is left
                 out, or NaN, is asleep. A new name joins.
             series: which series this is; `(pool, series)` the first time, if the job has pools.
-            key: names the forecast for `update`. An open key returns the forecast it was given.
+            key: names the forecast for `update`. If it is the row's time, this is the same row as
+                in a table. A key that is open returns the forecast it was given, unless an expert
+                that had given none now has: then the row is combined again.
             position: its place in the block, or among the horizons, if the job has those.
+            context: a dict of what else is known: numbers, booleans or text. A new name joins.
+            floor: the least that this forecast may be, in place of the job's floor.
+            cap: the most that it may be.
 
         Returns:
             A float, NaN if nobody is awake; or a label for votes, an array for levels or classes.
         """
         # One more Python call would be a tenth of a round's time, so the usual case is all here.
-        live, kind, loaded = self._live, type(forecasts), True
-        try:
-            if kind is dict and len(forecasts) == self._count:
-                self._pack(*self._pick(forecasts))
-            elif kind is _ARRAY and forecasts.shape == self._shape and forecasts.dtype is _FLOAT:
-                live.row[:] = forecasts
-            elif kind is dict and self._count > 0 and forecasts.keys() <= self._names.keys():
-                self._pack(*(self._names | forecasts).values())
-            elif kind is list and self._count > 0:
-                self._pack(*forecasts)
-            else:
-                raise TypeError
-        except (KeyError, TypeError, struct.error):
-            loaded = False
-        if not loaded:
-            values, newcomers, labels = self._read(forecasts)
-            if newcomers or labels != live.job.labels:
-                again = methodcaller(
-                    "predict", forecasts, series=series, key=key, position=position
+        with self._lock:
+            live, kind, loaded = self._live, type(forecasts), True
+            try:
+                if self._count < 0 or len(live.events) > live.most_events:
+                    raise TypeError
+                if kind is dict and len(forecasts) == self._count:
+                    self._pack(*self._pick(forecasts))
+                elif (
+                    kind is _ARRAY and forecasts.shape == self._shape and forecasts.dtype is _FLOAT
+                ):
+                    live.values[0] = forecasts
+                elif kind is dict and forecasts.keys() <= self._names.keys():
+                    self._pack(*(self._names | forecasts).values())
+                elif kind is list:
+                    self._pack(*forecasts)
+                else:
+                    raise TypeError
+            except (KeyError, TypeError, struct.error):
+                loaded = False
+            if not loaded or context is not None or (key is not None and not live.is_logged):
+                context = context_of_round(context, live.job)
+                if changed := self._changed_for(forecasts, context, key is not None, loaded):
+                    options = {"position": position, "context": context, "floor": floor, "cap": cap}
+                    return self._trying(
+                        changed, lambda it: it.predict(forecasts, series=series, key=key, **options)
+                    )
+                live = self._live
+            if self._has_inputs or context or floor is not None or cap is not None:
+                load_round_inputs(live.job, live.row.cells, context, floor, cap)
+                self._has_inputs = (
+                    bool(context) or not np.isnan(live.row.cells["inputs/limits"]).all()
                 )
-                return self._trying(labels, newcomers, again)
-            self._load(values, forecasts)
-        if position is not None and whole("position", position) and not live.job.setup.blocked:
-            raise HedgerowError("position needs a job with blocks: pass block= when creating it.")
-        index = live.indexes.get(series)
-        if index is None:
-            index = live.index_of(series, join=True)
-        waiting, count, free = live.waiting[index], live.counted[index], live.free
-        if key is None:
-            key = count
-            while key in waiting:
-                key += 1
-        elif isinstance(key, datetime) or key in waiting or live.earlier:
-            key = instant(key)
-            held = waiting.get(key) or live.earlier_ticket(index, key)
-            if held is not None:
-                return self._shown(live.forecast_on(held[0]))
-        if position is None:
-            position = count % self._block
-        if position >= live.positions or not free:
-            position = min(position, MOST_POSITIONS - 1)
-            live.make_room(position)
-        code, loop = free[-1] * TICKET + ISSUE, live.loop
-        if status := loop(live.call, 0, 1, code, index, position, _NAN):
-            live.undo_join(index)
-            raise self._refusal(status, series, live.values)
-        if live.others:
-            for desk in live.others:
-                desk.loop(desk.call, 0, 1, code, index, position, _NAN)
-        waiting[key] = free.pop(), position
-        live.counted[index] = count + 1
-        if len(waiting) > live.window:
-            free.append(waiting.pop(next(iter(waiting)))[0])
-        return live.result[0] if self._is_plain else self._shown(live.desk.results)
+            if position is not None and whole("position", position) and not live.job.setup.blocked:
+                raise HedgerowError(
+                    "position needs a job with blocks: pass block= when creating it."
+                )
+            index = live.indexes.get(series)
+            if index is None:
+                index = live.index_of(series, join=True)
+            waiting, count, row, time = live.waiting[index], live.counted[index], live.row, None
+            if key is None:
+                name: Any = count
+                earlier = None
+                if live.repeated:
+                    live.repeated.pop(index, None)
+                while name in waiting:
+                    name += 1
+                if live.held or live.is_dated:
+                    keyed.prepare(live, index, None, None)
+            else:
+                read = read_key(key, live.job)
+                name, time = read.name, keyed.as_time(live, index, read)
+                earlier = keyed.earlier_forecast(live, index, read, time)
+                if earlier and earlier.given is not None:
+                    return self._shown(earlier.given)
+                timed_position = keyed.prepare(live, index, read, time)
+                position = timed_position if position is None else position
+            if position is None:
+                position = count % self._block
+            if position >= row.positions or not row.free:
+                position = min(position, MOST_POSITIONS - 1)
+                row.make_room(position)
+            code = row.free[-1] * TICKET + ISSUE
+            if live.cleared:
+                live.to_clear[:] = live.cleared
+            if status := row.loop(row.call, 0, 1, code, index, position, _NAN):
+                live.undo_join(index)
+                raise self._refusal(status, series, live.values)
+            for loop, call in row.others:
+                loop(call, 0, 1, code, index, position, _NAN)
+            books, number = live.books, -1
+            if live.is_logged:
+                number = books.first + len(books.issued)
+            round = Round(row.free.pop(), position, number, index, key, time, row.content.tobytes())
+            if earlier is not None:
+                keyed.supersede(live, index, name, earlier)
+            waiting[name], live.counted[index] = round, count + 1
+            if number >= 0:
+                books.issued.append(round)
+                live.events.append(2 * number)
+                if key is not None:
+                    keyed.enter(live, round, name, earlier)
+            if len(waiting) > live.most_open:
+                row.free.append(waiting.pop(next(iter(waiting))).ticket)
+            if live.no_marks and live.marks != live.no_marks:
+                live.report_marks(round)
+            return live.result[0] if self._is_plain else self._shown(row.cells["forecast"][0])
 
     def update(self, outcome: Any, *, series: Hashable = None, key: Hashable = None) -> None:
         """Learn from the outcome of an open forecast. `key` is needed if several are open.
 
-        A forecast that came from a table has its time as its key. An empty outcome teaches nothing:
-        it leaves a forecast with a key open, and drops one without.
+        A forecast that came from a table has its time as its key. With a key that already has an
+        outcome, this revises it. An empty outcome teaches nothing: it leaves a forecast with a key
+        as it is, and drops one without.
         """
-        live = self._live
-        index = live.indexes.get(series)
-        if index is None:
-            index = live.index_of(series, key=key)
-        waiting, keyed = live.waiting[index], key is not None
-        if not keyed and len(waiting) == 1:
-            (key,) = waiting
-        if not (self._is_plain and isinstance(outcome, float)):
-            labels, outcome = self._code(outcome)
-            if labels != live.job.labels:
-                self._trying(labels, [], lambda twin: twin._settle(outcome, series, key, keyed))
-                return None
-        held = waiting.get(key)
-        if held is None or outcome != outcome or live.others:
-            return self._settle(outcome, series, key, keyed)
-        (ticket, position), loop = held, live.loop
-        if status := loop(live.call, 0, 1, ticket * TICKET + SETTLE, index, position, outcome):
-            raise self._refusal(status, series, live.values_on(ticket), outcome)
-        del waiting[key]
-        live.free.append(ticket)
-        if live.dated and type(key) is not int:
-            live.note_learned(index, key)
-        return None
+        with self._lock:
+            live = self._live
+            index = live.indexes.get(series)
+            if index is None:
+                index = self._index_of(series, key)
+            if not (self._is_plain and isinstance(outcome, float)):
+                labels, outcome = self._code(outcome)
+                if labels != live.job.labels:
+                    job = self.job
+                    job.labels = labels
+                    job.admit([])
+                    return self._trying(job, lambda it: it._settle(outcome, series, key))  # type: ignore[no-any-return]
+            waiting, row = live.waiting[index], live.row
+            if (
+                key is not None
+                or len(waiting) != 1
+                or live.is_logged
+                or outcome != outcome
+                or row.others
+            ):
+                return self._settle(outcome, series, key)
+            (round,) = waiting.values()
+            if status := row.loop(
+                row.call, 0, 1, round.ticket * TICKET + SETTLE, index, round.position, outcome
+            ):
+                raise self._refusal_of(status, series, round, outcome)
+            waiting.clear()
+            row.free.append(round.ticket)
+            if live.no_marks and live.marks[0]:
+                live.report_marks(round, outcome)
+            return None
 
-    def _settle(self, outcome: float, series: Hashable, key: Hashable, keyed: bool) -> None:
-        live = self._live
-        index = live.index_of(series, key=key)
-        key, tickets = self._find(index, series, key)
-        if math.isnan(outcome) and keyed:
-            return
-        for ticket, position in tickets:
-            if status := live.settle(ticket, index, position, outcome):
-                raise self._refusal(status, series, live.values_on(ticket), outcome)
-        live.close(index, key, outcome)
+    def _settle(self, outcome: float, series: Hashable, key: Hashable) -> None:
+        live, index = self._live, self._index_of(series, key)
+        try:
+            keyed.settle(live, index, series, key, outcome)
+        except keyed.Refused as fault:
+            raise self._refusal_of(fault.status, series, fault.round, outcome) from None
+        if live.books.stale:
+            self._count = -1  # so that the next forecast takes the slow way, which replays
+
+    def retract(self, key: Hashable, *, series: Hashable = None) -> None:
+        """Withdraw the outcome that was given for this key, as if it had never come."""
+        with self._lock:
+            keyed.revise(self._live, self._index_of(series, key), series, key, _NAN)
+            self._count = -1
 
     def discard(self, key: Hashable = None, *, series: Hashable = None) -> None:
         """Drop an open forecast whose outcome will never come."""
-        index = self._live.index_of(series, key=key)
-        self._live.close(index, self._find(index, series, key)[0], _NAN)
+        with self._lock:
+            keyed.discard(self._live, self._index_of(series, key), series, key)
 
-    def peek(self, forecasts: Any, *, series: Hashable = None, position: int | None = None) -> Any:
-        """What `predict` would return, without opening a forecast or changing anything."""
-        return self._rehearse(forecasts, series, position)[0]
+    def _index_of(self, series: Hashable, key: Hashable) -> int:
+        """Of several series, an unnamed one is the only one that has `key` open."""
+        live = self._live
+        live.connect()
+        if series is None and len(live.roster.series) > 1 and not live.knows(None):
+            found = [i for i in range(len(live.waiting)) if keyed.find_open(live, i, key)]
+            if len(found) == 1:
+                return found[0]
+        index = live.indexes.get(series)
+        return live.index_of(series) if index is None else index
+
+    def peek(self, forecasts: Any, **options: Any) -> Any:
+        """What `predict` would return, without opening a forecast or changing anything.
+
+        It takes `predict`'s keywords, except `key`.
+        """
+        return self._rehearse(forecasts, **options)[0]
 
     def weights_for(self, forecasts: Any = None, *, series: Hashable = None) -> Floats:
         """The weights that `predict` would give these forecasts, or ones that all agree."""
@@ -223,18 +317,39 @@ class Combiner:
         if forecasts is None:
             width = job.settings.widths["forecast"]
             forecasts = [job.labels[:1] or [1 / width] * width] * len(job.experts)
-        return self._rehearse(forecasts, series, None)[1].copy()
+        return self._rehearse(forecasts, series=series, floor=-math.inf, cap=math.inf)[1]
 
     def _rehearse(
-        self, forecasts: Any, series: Hashable, position: int | None
+        self,
+        forecasts: Any,
+        *,
+        series: Hashable = None,
+        position: int | None = None,
+        context: Any = None,
+        floor: float | None = None,
+        cap: float | None = None,
     ) -> tuple[Any, Floats]:
-        _, newcomers, labels = self._read(forecasts)
-        live = self._live
-        changes = newcomers or labels != live.job.labels or not live.knows(series)
-        actor = Combiner.resuming(self.job) if changes else self
-        with nullcontext() if changes else live.rehearsing(live.index_of(series)):
-            forecast = actor.predict(forecasts, series=series, position=position)
-            return forecast, actor._live.desk.weights
+        with self._lock:
+            context = context_of_round(context, self._live.job)
+            changed = self._changed_for(forecasts, context, False, False)
+            if changed or not self._live.knows(series):
+                twin, options = Combiner.resuming(changed or self.job), {"floor": floor, "cap": cap}
+                twin._live.index_of(series, join=True)
+                return twin._rehearse(
+                    forecasts, series=series, position=position, context=context, **options
+                )
+            live, self._has_inputs = self._live, True
+            index, cells = live.index_of(series), live.row.cells
+            load_round_inputs(live.job, cells, context, floor, cap)
+            cells["inputs/clock"].fill(_NAN)
+            place = (
+                live.counted[index] % self._block
+                if position is None
+                else whole("position", position)
+            )
+            if status := live.rehearse(index, min(place, MOST_POSITIONS - 1)):
+                raise self._refusal(status, series, live.values)
+            return self._shown(cells["forecast"][0]), cells["weights"][0].copy()
 
     @property
     def weights(self) -> Floats:
@@ -244,8 +359,12 @@ class Combiner:
     @property
     def intervals(self) -> dict[str, float]:
         """The ends of the last prediction's intervals, named like a table's columns."""
-        names = map(band_name, band_quantiles(self._live.job.settings.level))
-        return dict(zip(names, self._live.intervals(), strict=False))
+        with self._lock:
+            live = self._live
+            if not (live.job.settings.level and live.connected):
+                return {}
+            names = map(band_name, band_quantiles(live.job.settings.level))
+            return dict(zip(names, live.row.cells["intervals"][0].tolist(), strict=True))
 
     @property
     def settings(self) -> Settings:
@@ -262,28 +381,71 @@ class Combiner:
     @property
     def regret(self) -> float:
         """The total loss so far less the best expert's; the largest if there are several series."""
-        regrets = self._live.standing().regrets if self._live.job.experts else np.empty(0)
+        regrets = self._regrets().regrets if self._live.job.experts else np.empty(0)
         return float(np.nanmax(regrets)) if not np.isnan(regrets).all() else 0.0
 
     @property
     def bound(self) -> float | None:
         """What `regret` provably cannot exceed, or None without a proof."""
-        return self._live.standing().bound if self._live.job.experts else None
+        return self._regrets().bound if self._live.job.experts else None
+
+    def _regrets(self) -> Regrets:
+        with self._lock:
+            self._catch_up()
+            return self._live.regrets()
 
     def open_keys(self, series: Hashable = None) -> list[Hashable]:
         """The keys of the series' forecasts that await an outcome. Unnamed ones count from 0."""
-        return self._live.open_keys(self._live.index_of(series)) if self._live.knows(series) else []
+        with self._lock:
+            live = self._live
+            return keyed.open_keys(live, live.index_of(series)) if live.knows(series) else []
 
     @property
     def job(self) -> Job:
         """A copy of what `save` writes."""
-        return self._live.snapshot()
+        with self._lock:
+            self._catch_up()
+            return self._live.snapshot()
 
     def save(self, path: PathLike) -> None:
         """Write the state from which `load(path)` or `combine(resume=path)` goes on."""
-        job = self.job
-        save_job(job, path)
-        self._live.job.origin = job.origin
+        with self._lock:
+            job = self.job
+            save_job(job, path)
+            self._live.job.origin = job.origin
+
+    def _catch_up(self) -> None:
+        """Enter the books in the ledger if they are full, or if a revision needs a replay."""
+        live = self._live
+        if live.connected and (live.books.stale or len(live.events) > live.most_events):
+            try:
+                self._take_up(LiveJob(live.snapshot(), self.alerts))
+            except HedgerowError:
+                live.books.undo_revisions()
+                raise
+
+    def _changed_for(
+        self, forecasts: Any, context: Mapping[str, Any] | None, has_key: bool, loaded: bool
+    ) -> Job | None:
+        """A copy of the job with all that is new in this round; if nothing is, load the round."""
+        values, newcomers, labels = None, list[str](), self._live.job.labels
+        if not loaded:
+            self._catch_up()
+            values, newcomers, labels = self._read(forecasts)
+        live = self._live
+        added = [name for name in context or () if name not in live.job.context]
+        if newcomers or added or labels != live.job.labels or (has_key and not live.is_logged):
+            job = self.job
+            job.labels = labels
+            if added:
+                open_job(job, {"context": (*job.settings.context, *added)})
+            job.admit(newcomers)
+            if has_key or live.is_logged:
+                job.start_log()
+            return job
+        if values is not None:
+            self._load(values, forecasts)
+        return None
 
     def _read(self, forecasts: Any) -> tuple[Floats, list[str], list[Any]]:
         """A row as (components, experts), any new experts, and the labels with any new one."""
@@ -311,22 +473,20 @@ class Combiner:
         if self._is_plain:
             experts = live.job.experts
             self._shape, self._count = (len(experts),), len(experts)
-            self._pack = partial(struct.Struct(f"{len(experts)}d").pack_into, live.buffer, 0)
+            self._pack = partial(struct.Struct(f"{len(experts)}d").pack_into, live.row.content, 0)
             spelled = [*self._names, *(forecasts if type(forecasts) is dict else ())]
             given = {str(name): name for name in spelled}
             self._names = dict.fromkeys(map(given.get, experts, experts), _NAN)
             self._pick = itemgetter(*self._names)
 
-    def _trying(
-        self, labels: list[Any], newcomers: list[str], act: Callable[["Combiner"], Any]
-    ) -> Any:
-        """Act on a copy that has these labels and experts, and become it only if that succeeds."""
-        job = self.job
-        job.labels = labels
-        job.admit(newcomers)
+    def _trying(self, job: Job, act: Callable[["Combiner"], Any]) -> Any:
+        """Act on another job, and go on with that one only if it succeeds."""
         twin = Combiner.resuming(job)
         outcome = act(twin)
+        self.alerts += twin.alerts
+        twin._live.alerts = self.alerts
         self._take_up(twin._live)
+        self._has_inputs = True
         return outcome
 
     def _code(self, outcome: Any) -> tuple[list[Any], float]:
@@ -344,19 +504,10 @@ class Combiner:
             return vote_labels(values, job.labels).item()
         return values.item() if self._is_plain else values.copy()
 
-    def _find(
-        self, index: int, series: Hashable, key: Hashable
-    ) -> tuple[Hashable, list[tuple[int, int]]]:
-        found = self._live.find(index, key)
-        if found is None:
-            keys, whose = self._live.open_keys(index), "" if series is None else f" of {series!r}"
-            if key is None and keys:
-                raise HedgerowError(
-                    f"Several forecasts{whose} are open: pass key=, one of {listing(keys)}."
-                )
-            named = "" if key is None else f" with the key {key!r}"
-            raise HedgerowError(f"No forecast{whose}{named} is open. Call predict before update.")
-        return found
+    def _refusal_of(
+        self, kind: int, series: Hashable, round: Round, outcome: float
+    ) -> HedgerowError:
+        return self._refusal(kind, series, keyed.cells_of(self._live, round)["values"], outcome)
 
     def _refusal(
         self, kind: int, series: Hashable, values: Floats, outcome: float = 0
@@ -374,5 +525,14 @@ class Combiner:
 
 
 def load(path: PathLike, loss: BaseLoss | None = None) -> Combiner:
-    """Go on, round by round, from a saved state. A job on your own `Loss` needs it again."""
+    """Go on, round by round, from a saved state. A job on your own `Loss` needs it again.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import hedgerow as hr
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "job.state"
+        >>> hr.combine([[1.0, 3.0], [2.0, 4.0]], [2.0, 3.0], experts=["a", "b"]).save(path)
+        >>> hr.load(path).experts
+        ['a', 'b']
+    """
     return Combiner.resuming(load_job(path, loss))

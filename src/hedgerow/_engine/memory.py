@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -57,10 +58,15 @@ class Memory:
             new[tuple(map(slice, old.shape))] = old
         return new
 
-    def copy(self, *, share_tickets: bool = False) -> "Memory":
-        """A memory that can move on alone; if it shares the tickets, it may only settle them."""
+    def sharing(self) -> "Memory":
+        """A memory with the same arrays, which may grow or be rearranged, but must not run."""
         twin = Memory(self.layout, self.positions)
         twin.pool_of, twin.arrays = self.pool_of, dict(self.arrays)
+        return twin
+
+    def copy(self, *, share_tickets: bool = False) -> "Memory":
+        """A memory that can move on alone; if it shares the tickets, it may only settle them."""
+        twin = self.sharing()
         for scope, array in self.arrays.items():
             if array.size and not (share_tickets and scope == "ticket"):
                 twin.arrays[scope] = _filled(array.shape, array)
@@ -92,9 +98,9 @@ class Memory:
         }
 
     def call(self, addresses: dict[str, int]) -> tuple[int, Floats]:
-        """The address of a `Call` for one thread, and the memory that holds it and its scratch.
+        """The address of a `Call` for one thread, and the array that holds it and its scratch.
 
-        It is valid while that memory is kept, and until the memory next grows.
+        It is valid while that array is kept, and until this memory next grows.
         """
         layout = self.layout
         room = aligned((_HEAD + layout.sizes["scratch"],))
@@ -109,25 +115,40 @@ class Memory:
 
     def run(self, schedule: Schedule, **arrays: NDArray[Any] | Source | None) -> None:
         """Process a schedule. `arrays` are the inputs and outputs by row, named as in `Call`."""
+        self.runner(schedule, **arrays)(schedule.cuts)
+
+    def runner(
+        self, schedule: Schedule, **arrays: NDArray[Any] | Source | None
+    ) -> Callable[[list[int]], None]:
+        """What processes the schedule's events between cuts, for as long as this does not grow."""
         if schedule.tickets > len(self.arrays["ticket"]):
             self.arrays["ticket"] = self._grown("ticket", schedule.tickets)
-        loop, addresses = loop_for(self.layout), {}
         arrays["event_rows"], arrays["event_codes"] = schedule.rows, schedule.codes
-        for name, array in arrays.items():
-            if isinstance(array, Source):
-                addresses[name], addresses["experts"] = array.address, array.experts
-            elif array is not None:
-                addresses[name] = address_of(array)
+        loop, addresses = loop_for(self.layout), addresses_of(arrays)
         # Series that learn together take turns; any other is gone through in one go.
         if self.layout.sizes["pool"] and len(self.pool_of) > len(self.arrays["pool"]):
             addresses["is_vast"] = sum(each.nbytes for each in self.arrays.values()) > _CACHE_BYTES
         code = (schedule.tickets - 1) * TICKET + BOTH
 
         def start_worker() -> Callable[[int, int], int]:
-            held = self.call(addresses)
+            held = *self.call(addresses), arrays  # addresses alone keep nothing alive
             return lambda first, last: loop(held[0], first, last, code, 0, 0, 0.0)
 
-        work_through(schedule.cuts, start_worker, _NUMBERS_PER_CALL // self.layout.weight + 1)
+        stride, only_worker = _NUMBERS_PER_CALL // self.layout.weight + 1, cache(start_worker)
+        return lambda cuts: work_through(
+            cuts, start_worker if len(cuts) > 2 else only_worker, stride
+        )
+
+
+def addresses_of(arrays: Mapping[str, NDArray[Any] | Source | None]) -> dict[str, int]:
+    """The entries of a `Call` for these inputs and outputs."""
+    addresses = {
+        name: array.address if isinstance(array, Source) else address_of(array)
+        for name, array in arrays.items()
+    }
+    if isinstance(source := arrays.get("source"), Source):
+        addresses["experts"] = source.experts
+    return addresses
 
 
 def _filled(shape: tuple[int, ...], values: Floats) -> Floats:

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
 
 from hedgerow._engine.source import Source
 from hedgerow._util.arrays import Codes, Flags, Floats, Ticks
+from hedgerow.alerts import Alert
 
+T = TypeVar("T", bound=tuple[Any, ...])
 # Joins the values of several key columns into one name.
 SEPARATOR = "\x1f"
 
@@ -22,6 +26,26 @@ class Clock(Protocol):
     def kind(self) -> str: ...
     @property
     def missing(self) -> Flags | None: ...
+
+
+class Outcomes(NamedTuple):
+    """Versions of outcomes, in any order."""
+
+    series: Codes
+    time: Ticks
+    known: Ticks
+    """When each was published; `FOREVER` if it has no date, which makes it the latest."""
+    value: Floats
+
+    def where(self, chosen: Flags) -> "Outcomes":
+        return Outcomes(
+            self.series[chosen], self.time[chosen], self.known[chosen], self.value[chosen]
+        )
+
+
+def joined(parts: Sequence[T]) -> T:
+    """Named tuples of columns as one."""
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(kw_only=True)
@@ -41,13 +65,21 @@ class Batch:
     """Without it, a series' rows are counted in the order given."""
     issued: Clock | None = None
     known: Clock | None = None
-    truth: Callable[[list[str], Ticks], tuple[Floats, Ticks | None]] | None = None
-    """Looks up the outcomes, and when they were known, of earlier rows. It is given each row's
-    pool and series, joined by `SEPARATOR`, and its time."""
+    truth: Callable[[list[str]], Outcomes] | None = None
+    retractions: Callable[[list[str]], Outcomes] | None = None
+    """Each looks up all that a second table says of the job's series, which it is given as pool
+    and series joined by `SEPARATOR`. With `truth`, `outcomes` is only a sample of that."""
+    alerts: list[Alert] = field(default_factory=list)
+    """What a person should know about how the rows were read."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Why each unused column is not an expert."""
     place: Callable[[int], str] | None = None
     """Describes a row for a message, if there is more to say than its number."""
+
+    @classmethod
+    def empty(cls, components: int, experts: int) -> "Batch":
+        source = Source(np.empty((0, components, experts)))
+        return cls(source=source, outcomes=np.empty(0), series_names=(), pool_names=())
 
     def describe(self, row: int) -> str:
         return f"Row {row + 1}{self.place(row) if self.place else ''}"

@@ -99,6 +99,25 @@ def paired_ranks(major: Codes, minor: Codes, minors: int) -> tuple[Codes, Codes,
     return (pairs // minors).astype(np.int32), (pairs % minors).astype(np.int32), places
 
 
+def find_pairs(series: Codes, time: Ticks, asked_series: Codes, asked_time: Ticks) -> Ticks:
+    """For each series and time asked, the first place that has them both, or -1."""
+    if not len(series):
+        return np.full(len(asked_series), -1)
+    distinct, steps = ranks(time)
+    pairs = series * np.int64(len(distinct)) + steps
+    order = pairs.argsort(kind="stable")
+    asked = asked_series * np.int64(len(distinct)) + np.searchsorted(distinct, asked_time)
+    found = order[np.minimum(np.searchsorted(pairs[order], asked), len(order) - 1)]
+    return np.where((series[found] == asked_series) & (time[found] == asked_time), found, -1)
+
+
+def largest_by(owner: Codes, values: NDArray[Any], count: int, least: int) -> NDArray[Any]:
+    """The largest value of each of `count` owners, and at least `least`."""
+    found = np.full(count, least, values.dtype)
+    np.maximum.at(found, owner, values)
+    return found
+
+
 def run_starts(*columns: NDArray[Any]) -> Flags:
     """Where a row differs from the one before it, in any of these columns."""
     starts = np.zeros(len(columns[0]), bool)

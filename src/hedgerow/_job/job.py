@@ -1,30 +1,40 @@
 """A job: its experts and series, the memories of what it has learned, and its ledger of rows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hedgerow._engine.memory import Memory
 from hedgerow._intervals.tracking import interval_layout
 from hedgerow._jit.layout import Layout
+from hedgerow._job.batch import SEPARATOR
 from hedgerow._job.codes import look_up, run_starts, sorted_groups
 from hedgerow._job.inputs import as_prior
-from hedgerow._job.settings import Settings, band_quantiles
+from hedgerow._job.ledger import BY_CONTEXT, BY_EXPERT, FOREVER, NEVER, Columns, column, widened
+from hedgerow._job.settings import Settings
 from hedgerow._util.arrays import Codes, Ticks
 from hedgerow.errors import StateError
 from hedgerow.losses import as_loss
 from hedgerow.rules.base import Setup
 from hedgerow.rules.running import Regrets, moved, task_layout, with_newcomers
 
-Columns = dict[str, NDArray[Any]]
-NEVER = np.iinfo(np.int64).min
+__all__ = ["BY_POOL", "BY_SERIES", "MOST_POSITIONS", "NEVER", "Columns", "Job"]
+
 # Later positions of a block share the last one's learners: a week of half-hours has its own.
 MOST_POSITIONS = 336
-BY_SERIES, BY_POOL = ("counted", "latest", "learned_singly"), ("forgotten", "oldest")
+# The job's own arrays, and what a new series or pool starts with.
+BY_SERIES = {
+    "counted": 0,
+    "latest": NEVER,
+    "sealed": NEVER,
+    "sealed_from": FOREVER,
+    "sealed_count": 0,
+    "sealed_sum": 0,
+}
+BY_POOL = {"forgotten": 0, "oldest": NEVER}
 _ONE, _NONE = np.zeros(1, np.int32), np.empty(0, np.int32)
 _NO_TICKS = np.empty(0, np.int64)
 
@@ -51,6 +61,8 @@ class Job:
     lapsed: bool = False
     clock: str | None = None
     """The kind of times that its rows have, "count" for none; None before any row."""
+    key_clock: str | None = None
+    """Until it has a clock: the kind of times that the keys of its single rounds seem to be."""
     time_format: str | None = None
     memories: dict[str, Memory] = field(default_factory=dict)
     series: list[str] = field(default_factory=list)
@@ -60,15 +72,19 @@ class Job:
     """By series: how many rows have come without a time, singly or in a table."""
     latest: Ticks = field(default_factory=lambda: _NO_TICKS)
     """By series: the latest time that has been given a forecast."""
-    learned_singly: Ticks = field(default_factory=lambda: _NO_TICKS)
-    """By series: the latest date that was the key of a single round, whose outcome is learned."""
+    sealed: Ticks = field(default_factory=lambda: _NO_TICKS)
+    sealed_from: Ticks = field(default_factory=lambda: _NO_TICKS)
+    """By series: the latest and the earliest time among the rows that have left the ledger."""
+    sealed_count: Ticks = field(default_factory=lambda: _NO_TICKS)
+    sealed_sum: Ticks = field(default_factory=lambda: _NO_TICKS)
+    """By series: how many outcomes those rows had, and their checksum."""
     forgotten: Ticks = field(default_factory=lambda: _NO_TICKS)
-    """By pool: how many steps have left the ledger."""
+    """By pool: how many steps came before `oldest`."""
     oldest: Ticks = field(default_factory=lambda: _NO_TICKS)
-    """By pool: the time before which rows are too old."""
+    """By pool: the time at which the window starts."""
     ledger: Columns = field(default_factory=dict)
-    waiting: dict[int, dict[Hashable, tuple[int, int]]] = field(default_factory=dict)
-    """The ticket and position of each forecast that was issued singly, by series and key."""
+    checkpoint: dict[str, Memory] = field(default_factory=dict)
+    """The memories as they were before the events that the ledger has in order; else empty."""
     origin: tuple[Path, bytes] | None = None
     """The file that the job was read from or last saved to, and its checksum then."""
     has_run_elsewhere: bool = False
@@ -97,17 +113,17 @@ class Job:
 
     @property
     def band_setup(self) -> Setup:
-        rule, levels = self.settings.rule, band_quantiles(self.settings.bands)
+        rule, levels = self.settings.rule, self.settings.band_levels
         gradient = self.settings.gradient and rule.takes("gradient")
         return replace(self.setup, loss=as_loss("pinball"), levels=levels, gradient=gradient)
 
     def layouts(self) -> dict[str, Layout]:
         settings, setup = self.settings, self.setup
         layouts = {"forecast": task_layout(settings.rule, setup)}
-        if settings.bands:
+        if settings.band_levels:
             layouts["bands"] = task_layout(settings.rule, self.band_setup)
         if settings.level:
-            layouts["intervals"] = interval_layout(settings.level, setup, settings.rule.pooled)
+            layouts["intervals"] = interval_layout(settings.level, setup, settings.rule)
         return layouts
 
     @property
@@ -122,7 +138,7 @@ class Job:
         twin = object.__new__(Job)
         vars(twin).update(vars(self))
         twin.memories = {name: memory.copy() for name, memory in self.memories.items()}
-        twin.waiting = {series: dict(keys) for series, keys in self.waiting.items()}
+        twin.checkpoint = {name: memory.sharing() for name, memory in self.checkpoint.items()}
         twin.counted, twin.labels = self.counted.copy(), list(self.labels)
         return twin
 
@@ -141,23 +157,17 @@ class Job:
             rule = self.settings.rule
             self.prior = with_newcomers(rule, self.setup, len(newcomers)).prior
             self.lapsed = self.lapsed or (bool(self.series) and not rule.admits_newcomers)
-            self.ledger = self.ledger | {
-                name: _widened(self.ledger[name], len(newcomers), filler)
-                for name, filler in [("values", np.nan), ("weights", 0.0)]
-                if name in self.ledger
-            }
+            self.ledger = widened(self.ledger, BY_EXPERT, len(newcomers))
         if added := [name for name in self.settings.context if name not in self.context]:
             self.context = self.context + added
-            if "causes" in self.ledger:
-                self.ledger = self.ledger | {
-                    "causes": _widened(self.ledger["causes"], len(added), 0)
-                }
+            self.ledger = widened(self.ledger, BY_CONTEXT, len(added))
         self.experts, self.prior = experts, wanted or self.prior
         for name, layout in self.layouts().items():
             if name not in self.memories:
                 self.memories[name] = Memory(layout)
-            elif self.memories[name].layout is not layout:
-                self.memories[name] = moved(self.memories[name], layout)
+            for memories in filter(None, (self.memories, self.checkpoint)):
+                if memories[name].layout is not layout:
+                    memories[name] = moved(memories[name], layout)
 
     def enrol(self, names: Sequence[str], pools: Sequence[str]) -> Codes:
         """The index of each series, new ones included.
@@ -184,42 +194,55 @@ class Job:
     def pools_of(self, series: Codes) -> Codes:
         return look_up(self.pool_of, series)
 
+    def units_of(self, series: Codes) -> Codes:
+        """Which rows learn from each other: those of a pool, or under a single rule of a series."""
+        shared = self.settings.rule.pooled and len(self.pools) < len(self.series)
+        return self.pools_of(series) if shared else series
+
+    def series_name(self, index: int) -> str | tuple[str, ...] | None:
+        """A series as the user knows it; None for the only one of a table without keys."""
+        name = self.series[index] or self.pools[self.pool_of[index]]
+        return tuple(name.split(SEPARATOR)) if SEPARATOR in name else name or None
+
     def _renumber(self, series: list[str], pools: list[str], pool_of: Codes, places: Codes) -> None:
         """Take up new lists of series and pools, in which the old series have these `places`."""
         pool_places = np.empty(len(self.pools), np.int32)
         pool_places[self.pool_of] = pool_of[places]
         self.series, self.pools, self.pool_of = series, pools, pool_of
-        self.counted = _scattered(self.counted, places, len(series), 0)
-        self.latest = _scattered(self.latest, places, len(series), NEVER)
-        self.learned_singly = _scattered(self.learned_singly, places, len(series), NEVER)
-        self.forgotten = _scattered(self.forgotten, pool_places, len(pools), 0)
-        self.oldest = _scattered(self.oldest, pool_places, len(pools), NEVER)
-        self.waiting = {int(places[index]): keys for index, keys in self.waiting.items()}
+        for name, start in BY_SERIES.items():
+            setattr(self, name, _scattered(getattr(self, name), places, len(series), start))
+        for name, start in BY_POOL.items():
+            setattr(self, name, _scattered(getattr(self, name), pool_places, len(pools), start))
         if self.ledger:
             self.ledger = self.ledger | {"series": places[self.ledger["series"]]}
-        for memory in self.memories.values():
+        for memory in (*self.memories.values(), *self.checkpoint.values()):
             memory.rearrange(pool_of, places, pool_places)
 
+    def start_log(self) -> None:
+        """Keep a copy of what has been learned, from which the events to come can be replayed."""
+        if not self.checkpoint:
+            self.checkpoint = {name: memory.copy() for name, memory in self.memories.items()}
+            if self.ledger:
+                self.ledger = self.ledger | {"checkpoint_ticket": self.ledger["ticket"].copy()}
+
+    def at_checkpoint(self) -> dict[str, Memory]:
+        """The checkpoint, as large as the memories. A job's first run starts from a blank one."""
+        for name, memory in self.memories.items():
+            start = self.checkpoint.setdefault(name, Memory(memory.layout))
+            start.grow(**memory.counts() | {"tickets": 0})
+            start.pool_of = self.pool_of
+        return self.checkpoint
+
     def keep_tickets(self) -> None:
-        """Drop the tickets that no forecast holds, so that their number does not grow."""
-        held = self.ledger.get("ticket", _NONE)
-        live = [ticket for keys in self.waiting.values() for ticket, _ in keys.values()]
-        kept = np.concatenate([held[held >= 0], np.array(live, np.int32)])
-        places = np.full(self.tickets + 1, -1, np.int32)
-        places[kept] = np.arange(len(kept))
-        if self.ledger:
-            self.ledger = self.ledger | {"ticket": places[held]}
-        self.waiting = {
-            series: {key: (int(places[ticket]), at) for key, (ticket, at) in keys.items()}
-            for series, keys in self.waiting.items()
-            if keys
-        }
-        for memory in self.memories.values():
-            memory.arrays["ticket"] = memory.arrays["ticket"][kept]
-
-
-def _widened(values: NDArray[Any], count: int, filler: float) -> NDArray[Any]:
-    return np.concatenate([values, np.full((*values.shape[:-1], count), filler)], axis=-1)
+        """Drop the tickets that no row holds, so that their number does not grow."""
+        for name, memories in [("ticket", self.memories), ("checkpoint_ticket", self.checkpoint)]:
+            tickets = column(self.ledger, name)
+            held = (tickets >= 0) & bool(memories)
+            for memory in memories.values():
+                memory.arrays["ticket"] = memory.arrays["ticket"][tickets[held]]
+            if self.ledger:
+                renumbered = np.where(held, held.cumsum(dtype=np.int32) - 1, -1).astype(np.int32)
+                self.ledger = self.ledger | {name: renumbered}
 
 
 def _scattered(values: Ticks, places: Codes, size: int, filler: int) -> Ticks:

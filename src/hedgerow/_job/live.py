@@ -1,324 +1,299 @@
-"""A job kept ready for single events: plain lists for its series, and spare memory."""
+"""A job kept ready for single events: a wired row, spare memory, and books kept in plain Python."""
 
 import copy
 import math
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from collections import deque
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from hedgerow._engine.loop import SETTLE, TICKET
+from hedgerow._engine.loop import ISSUE, SETTLE, TICKET
+from hedgerow._engine.rows import MARKS, NUMBER
+from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.single_row import SingleRow
-from hedgerow._job.batch import SEPARATOR
-from hedgerow._job.job import NEVER, Job
-from hedgerow._job.labels import spelled
-from hedgerow._util.arrays import Floats
-from hedgerow._util.ticks import DATED, tick_of, time_of
+from hedgerow._engine.source import Source
+from hedgerow._job.advance import without_rows
+from hedgerow._job.job import Job
+from hedgerow._job.keys import Key
+from hedgerow._job.ledger import NEVER, Columns, blank, column, open_rows
+from hedgerow._job.roster import Roster
+from hedgerow._job.rounds import (
+    Books,
+    Held,
+    Round,
+)
+from hedgerow._job.running import room_for_marks, room_for_outputs, wiring
+from hedgerow._job.suspects import marked_alerts, suspect_alerts
+from hedgerow._job.timing import Timeline, time_rows
+from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.rules.running import Regrets
 
 # How many forecasts of one series stay open, unless `window` is a count.
 MOST_OPEN = 100_000
-Held = tuple[int, int]
-
-
-def _name(key: Hashable) -> str:
-    parts = key if isinstance(key, tuple) else ("" if key is None else key,)
-    return SEPARATOR.join(map(spelled, parts))
-
-
-def instant(key: Hashable) -> Hashable:
-    """A zoned time in UTC: in its own zone, the two hours at a clock change compare equal."""
-    return key.astimezone(UTC) if isinstance(key, datetime) and key.tzinfo else key
+# The books go into the ledger once they have this many events, and as many as the ledger has.
+_LEAST_EVENTS = 20_000
 
 
 class LiveJob:
     """Its attributes are read directly on the hot path. `connect` must come before any event."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.series, self.pools = list(job.series), list(job.pools)
-        self.pool_of: list[int] = job.pool_of.tolist()
-        self.counted: list[int] = job.counted.tolist()
-        self.dated = job.clock in DATED
-        self.learned: dict[int, int] = dict(enumerate(job.learned_singly.tolist()))
-        self.waiting = [job.waiting.get(index, {}) for index in range(len(job.series))]
-        self.window = job.settings.window if isinstance(job.settings.window, int) else MOST_OPEN
+    def __init__(self, job: Job, alerts: deque[Alert]) -> None:
+        self.job, self.roster, self.alerts, self.connected = job, Roster(job), alerts, False
+        self.counted = self.roster.counted
+        self.most_open = job.settings.window if isinstance(job.settings.window, int) else MOST_OPEN
+        self.is_logged = bool(job.checkpoint) or job.clock not in (None, "count")
         self.indexes: dict[Hashable, int] = {}
         """Series as callers have spelled them; empty until connected."""
-        self.earlier: dict[tuple[int, Hashable], list[int]] = {}
-        """The ledger's rows that await an outcome, by series and time."""
-        self.free: list[int] = []
-        self.connected = False
-        self._untouched: Job | None = None
-        """The job before `connect` learned outcomes early, which merely looking must not save."""
-        self._by_name: dict[str, list[int]] = {}
-        for index, name in enumerate(self.series):
-            self._by_name.setdefault(name, []).append(index)
-        self._pool_index = {name: index for index, name in enumerate(self.pools)}
-        if ledger := job.ledger:
-            ledger = job.ledger = ledger | {
-                name: ledger[name].copy() for name in ("ticket", "outcome")
-            }
-            for entry in np.flatnonzero(
-                (ledger["ticket"] >= 0) & np.isnan(ledger["outcome"])
-            ).tolist():
-                key = int(ledger["series"][entry]), time_of(ledger["time"][entry], job.clock)
-                self.earlier.setdefault(key, []).append(entry)
+        self.is_dated = False
+        """Whether the wired row has a clock time in it."""
+        self.repeated: dict[int, Hashable] = {}
+        """By series: the key of a closed row, if that was the last that `predict` was given."""
+        self._marks: dict[int, int] = {}
+        self._steps: dict[int, dict[int, int]] = {}
+        self._issuing: dict[int, tuple[int, int | None]] = {}
+        """By unit: the time that was last issued, and its position."""
 
     def connect(self) -> None:
-        """Wire up, and learn the outcomes that a table's delay was still holding back."""
-        if self.connected or not self.job.experts:
+        job = self.job
+        if self.connected or not job.experts:
             return
-        self.values = np.empty((self.job.settings.widths["forecast"], len(self.job.experts)))
-        self.row, self.buffer = self.values[0], self.values.data.cast("B")
-        self._wire()
-        self.connected = True
-        if ledger := self.job.ledger:
-            pending = np.flatnonzero((ledger["ticket"] >= 0) & ~np.isnan(ledger["outcome"]))
-            self._untouched = self.snapshot() if len(pending) else None
-            for entry in pending[
-                np.argsort(ledger.get("known", ledger["time"])[pending], kind="stable")
-            ]:
-                ticket, position = self._held(entry)
-                self.settle(
-                    ticket, int(ledger["series"][entry]), position, ledger["outcome"][entry]
-                )
-                self.free.append(ticket)
-                ledger["ticket"][entry] = -1
-
-    def _wire(self) -> None:
-        widths, memories = self.job.settings.widths, self.job.memories
-        self.desk, self.others = (
-            SingleRow(memories["forecast"], self.values, widths["forecast"]),
-            [],
+        if self.is_logged:
+            job.start_log()
+        self.books = books = Books(job)
+        self.waiting, self.held, self.events = books.waiting, books.held, books.events
+        self.most_events = max(_LEAST_EVENTS, 2 * books.first)
+        cells = {"values": blank("values", 1, job.settings.widths["forecast"], len(job.experts))}
+        cells |= {"inputs/limits": blank("", 1, 1, 2), "inputs/clock": blank("", 1, 1, 1)}
+        if job.context:
+            cells["inputs/context"] = blank("", 1, 2, len(job.context))
+        cells |= room_for_outputs(job, 1, keep_weights=True, has_limits=True)
+        cells |= room_for_marks(job, 1)
+        tickets = (round.ticket for round in books.with_tickets())
+        self.row = row = SingleRow(job.memories, cells, _wired, tickets)
+        self.values, self.result = row.cells["values"][0], row.cells["forecast"][0].data
+        # The causes and then the marks come last, and must be 0 before each issue.
+        offsets = {name: field[1] for name, field in (row.record.dtype.fields or {}).items()}
+        marks_at = offsets.get(MARKS[0], len(row.content))
+        self.marks, self.to_clear = (
+            row.content[marks_at:],
+            row.content[offsets.get("causes", marks_at) :],
         )
-        if "bands" in memories:  # single rounds bring no interval ends
-            absent = np.full((widths["bands"], self.values.shape[1]), np.nan)
-            self.others.append(SingleRow(memories["bands"], absent, widths["bands"]))
-        if "intervals" in memories:
-            centre = self.desk.results
-            self.others.append(
-                SingleRow(memories["intervals"], self.values, widths["intervals"], centre)
-            )
-        self.loop, self.call, self.result = self.desk.loop, self.desk.call, self.desk.results.data
-        self.positions = self.job.memories["forecast"].positions
+        self.no_marks, self.cleared = bytes(len(self.marks)), bytes(len(self.to_clear))
+        self.connected = True
 
-    def make_room(self, position: int) -> None:
-        """Have this position, and a free ticket."""
-        count = self.job.tickets
-        tickets = count if self.free else 2 * count + 1
-        for memory in self.job.memories.values():
-            memory.grow(tickets=tickets, positions=position + 1)
-        self.free += range(tickets - 1, count - 1, -1)
-        self._wire()
-
-    def _split(self, series: Hashable) -> tuple[str | None, str]:
-        """The pool, if the caller named one, and the series."""
-        settings = self.job.settings
-        parts, pools = series if isinstance(series, tuple) else (series,), len(settings.pool)
-        if pools and len(parts) == pools + len(settings.series):
-            return _name(parts[:pools]), _name(parts[pools:])
-        return None, _name(series)
-
-    def _candidates(self, series: Hashable) -> list[int]:
-        if series is None and len(self.series) == 1:
-            return [0]
-        pool, name = self._split(series)
-        found = self._by_name.get(name, [])
-        return [i for i in found if pool is None or self.pools[self.pool_of[i]] == pool]
+    def unit_of(self, index: int) -> int:
+        return self.roster.pool_of[index] if self.job.settings.rule.pooled else index
 
     def knows(self, series: Hashable) -> bool:
-        return series in self.indexes or bool(self._candidates(series))
+        return series in self.indexes or bool(self.roster.candidates(series))
 
-    def index_of(self, series: Hashable, *, join: bool = False, key: Hashable = None) -> int:
-        """Find a series; or add it if `join`; or, if none is named, the one that has `key` open."""
+    def index_of(self, series: Hashable, *, join: bool = False) -> int:
+        """Find a series, or add it if `join`."""
         self.connect()
-        found = self._candidates(series)
+        found, names = self.roster.candidates(series), self.roster.series
         if len(found) == 1:
-            if series is not None or not self.series[found[0]]:
+            if series is not None or not names[found[0]]:
                 self.indexes[series] = found[0]
             return found[0]
-        if series is None and self.series and not join:
-            found = [i for i in range(len(self.series)) if self.find(i, key)]
-            if len(found) == 1:
-                return found[0]
-        if series is None and self.series:
-            raise HedgerowError(
-                f"Say which series this is: pass series=, one of {listing(self.series)}."
-            )
+        if series is None and names:
+            raise HedgerowError(f"Say which series this is: pass series=, one of {listing(names)}.")
         if not join and not found:
             raise HedgerowError("No forecast of this series is open. Call predict before update.")
-        pool, name = self._split(series)
-        if self.job.settings.pool and pool is None:
-            raise HedgerowError(f"Say which pool {series!r} is in: pass series=(pool, series).")
-        # As in a table without times, series that were each on their own stay so.
-        self.indexes[series] = self._join(name, pool or ("" if self.pools in ([], [""]) else name))
-        return self.indexes[series]
-
-    def _join(self, name: str, pool: str) -> int:
-        index = len(self.series)
-        if self._pool_index.setdefault(pool, len(self.pools)) == len(self.pools):
-            self.pools.append(pool)
-        self.series.append(name)
-        self.pool_of.append(self._pool_index[pool])
-        self.counted.append(0)
+        index = self.indexes[series] = self.roster.add(series)
         self.waiting.append({})
-        self._by_name.setdefault(name, []).append(index)
+        memories, pools = self.job.memories.values(), len(self.roster.pools)
         arrays = self.job.memories["forecast"].arrays
-        if index >= len(arrays["series"]) or len(self.pools) > len(arrays["pool"]):
-            series = max(len(arrays["series"]), 2 * index + 1)
-            pool_of = np.zeros(series, np.int32)
-            pool_of[: index + 1] = self.pool_of
-            for memory in self.job.memories.values():
-                memory.grow(series=series, pools=2 * len(self.pools) - 1)
+        if index >= len(arrays["series"]) or pools > len(arrays["pool"]):
+            pool_of = np.zeros(max(len(arrays["series"]), 2 * index + 1), np.int32)
+            pool_of[: index + 1] = self.roster.pool_of
+            for memory in memories:
+                memory.grow(series=len(pool_of), pools=2 * pools - 1)
                 memory.pool_of = pool_of
-            self._wire()
-        for memory in self.job.memories.values():
-            memory.pool_of[index] = self.pool_of[index]
+            self.row.make_room(0)
+        for memory in memories:
+            memory.pool_of[index] = self.roster.pool_of[index]
         return index
 
     def undo_join(self, index: int) -> None:
         """Forget a series if its first forecast was refused."""
         if index >= len(self.job.series) and not self.counted[index]:
-            self._by_name[self.series.pop()].pop()
-            del self.counted[index], self.waiting[index]
-            if self.pool_of.pop() not in self.pool_of:
-                del self._pool_index[self.pools.pop()]
+            self.roster.remove_last()
+            del self.waiting[index]
             self.indexes.clear()
 
-    def _as_time(self, key: Hashable) -> Hashable:
-        """A key as `time_of` would spell it, if it is a date in another form."""
-        if self.dated and not isinstance(key, datetime):
-            try:
-                return datetime.fromisoformat(str(key))
-            except ValueError:
-                pass
-        return key
-
-    def _held(self, entry: int) -> Held:
-        ledger = self.job.ledger
-        return int(ledger["ticket"][entry]), int(
-            ledger["position"][entry]
-        ) if "position" in ledger else 0
-
-    def earlier_ticket(self, index: int, key: Hashable) -> Held | None:
-        entries = self.earlier.get((index, self._as_time(key)))
-        return self._held(entries[-1]) if entries else None
-
-    def open_keys(self, index: int) -> list[Hashable]:
-        return [*(key for series, key in self.earlier if series == index), *self.waiting[index]]
-
-    def find(self, index: int, key: Hashable) -> tuple[Hashable, list[Held]] | None:
-        """The key as it is held, and its tickets; without a key, the only open forecast's."""
-        if key is None:
-            keys = list(self.waiting[index]) or self.open_keys(index)
-            return self.find(index, keys[0]) if len(keys) == 1 else None
-        if (key := instant(key)) in self.waiting[index]:
-            return key, [self.waiting[index][key]]
-        entries = self.earlier.get((index, key := self._as_time(key)))
-        return (key, [self._held(entry) for entry in entries]) if entries else None
-
-    def settle(self, ticket: int, index: int, position: int, outcome: float) -> int:
-        """Give every memory the outcome, and return any fault."""
-        for desk in (self.desk, *self.others):
-            if status := desk.loop(
-                desk.call, 0, 1, ticket * TICKET + SETTLE, index, position, outcome
-            ):
-                return status
+    def learn(self, round: Round, outcome: float) -> int:
+        """Settle a round that has left the open ones, and return any fault."""
+        ticket, position, row, index = round.ticket, round.position, round.row, round.series
+        self.to_clear[:] = self.cleared
+        if status := self.row.run(ticket * TICKET + SETTLE, index, position, outcome):
+            return status
+        self.row.free.append(ticket)
+        if row >= 0:
+            self.events.append(2 * row + 1)
+        if self.marks != self.no_marks:
+            self.report_marks(round, outcome)
         return 0
 
-    def close(self, index: int, key: Hashable, outcome: float) -> None:
-        """Free the tickets of a key that `find` returned."""
-        self._untouched = None
-        if key in self.waiting[index]:
-            self.free.append(self.waiting[index].pop(key)[0])
-            if not math.isnan(outcome):
-                self.note_learned(index, key)
-            return
-        entries, ledger = self.earlier.pop((index, key)), self.job.ledger
-        self.free += ledger["ticket"][entries].tolist()
-        ledger["ticket"][entries], ledger["outcome"][entries] = -1, outcome
+    def report_marks(self, round: Round, outcome: float = math.nan) -> None:
+        cells, time, job = self.row.cells, round.time, copy.copy(self.job)
+        index = round.series
+        job.series, job.pools = (
+            [self.roster.series[index]],
+            [self.roster.pools[self.roster.pool_of[index]]],
+        )
+        job.pool_of, job.clock = np.zeros(1, np.int32), time and time.kind
+        if round.row >= 0 and outcome == outcome:
+            self._marks[round.row] = cells[MARKS[0]].item()
 
-    def note_learned(self, index: int, key: Hashable) -> None:
-        """If a key is a date, no later table may forecast up to it, now that its outcome is in."""
-        # Digits alone are more likely an order's number than a date.
-        time = None if str(key).isdigit() else self._as_time(key)
-        if isinstance(time, datetime) and (tick := tick_of(time, self.job.clock)) is not None:
-            self.learned[index] = max(tick, self.learned.get(index, NEVER))
+        def read(name: str, _: int, place: int) -> float:
+            if name == MARKS[0] or outcome == outcome:
+                return outcome if name == MARKS[0] else math.nan
+            values = self.values if name == MARKS[1] else cells["inputs/context"][0, NUMBER:][:1]
+            return float(values[len(values) // 2, place])
 
-    @contextmanager
-    def rehearsing(self, index: int) -> Iterator[None]:
-        """Undo, on leaving, whatever issuing one forecast of this series does."""
-        if not self.free:
-            self.make_room(0)
-        owners = {
-            "series": index,
-            "cell": index,
-            "pool": self.pool_of[index],
-            "position": self.pool_of[index],
-        }
+        marks, times = {name: cells[name] for name in MARKS}, time and np.array([time.tick])
+        self.alerts += marked_alerts(job, marks, job.pool_of, times, read)
+
+    def hold(self, round: Round, outcome: float, by_timing: bool = False) -> None:
+        """Keep an outcome from the forecasts of its own time, and of earlier ones."""
+        unit, time = self.unit_of(round.series), round.time
+        self.held.setdefault(unit, []).append((round, outcome, by_timing))
+        if time is None or time.tick < self._issuing.get(unit, (NEVER,))[0]:
+            self._issuing.pop(unit, None)
+
+    def take_due(self, index: int, time: Key | None) -> tuple[list[Held], int | None]:
+        """The held outcomes that a forecast for `time` may know, and its position if that follows.
+
+        One without a time may know them all.
+        """
+        unit, settings = self.unit_of(index), self.job.settings
+        if time and (last := self._issuing.get(unit)) and last[0] == time.tick:
+            return [], last[1]
+        held, position = self.held.pop(unit, []), None
+        due = [not (time and (at := round.time) and at.tick >= time.tick) for round, _, _ in held]
+        is_timed = self.job.clock and not settings.issued and not settings.settles_at_once
+        if time and is_timed and (settings.block != 1 or any(each[2] for each in held)):
+            position, passed = self._timed(index, time, held)
+            due = [a and (b or not each[2]) for a, b, each in zip(due, passed, held, strict=True)]
+        if time:
+            self._issuing[unit] = time.tick, position
+        if not all(due):
+            self.held[unit] = [each for each, is_due in zip(held, due, strict=True) if not is_due]
+        return in_order_of_arrival(
+            [each for each, is_due in zip(held, due, strict=True) if is_due], self.books.ledger
+        ), position
+
+    def _timed(self, index: int, time: Key, held: Sequence[Held]) -> tuple[int | None, list[bool]]:
+        """As in a table: a new row's position, and which held outcomes are due by then."""
+        job, ledger, pool = copy.copy(self.job), self.books.ledger, self.roster.pool_of[index]
+        if pool not in self._steps:
+            steps = self._steps[pool] = {}
+            if ledger:
+                ours = (job.pools_of(ledger["series"]) == pool) & (column(ledger, "timed") > 0)
+                steps.update(
+                    zip(
+                        ledger["time"][ours].tolist(),
+                        column(ledger, "offset")[ours].tolist(),
+                        strict=True,
+                    )
+                )
+        (steps := self._steps[pool]).setdefault(time.tick, time.offset)
+        keys = [time, *(round.time or time for round, _, _ in held)]
+        ticks = np.array([*(key.tick for key in keys), *steps])
+        offsets = np.array([*(key.offset for key in keys), *steps.values()])
+        rows = {"series": np.zeros(len(ticks), np.int32), "known": blank("known", len(ticks))}
+        if "known" in ledger:
+            rows["known"][1 : len(keys)] = [
+                ledger["known"][r.row] if t else NEVER for r, _, t in held
+            ]
+        job.pools, job.pool_of = [""], rows["series"][:1]
+        is_new = pool >= len(self.job.pools)
+        job.forgotten = np.array([0 if is_new else job.forgotten[pool]])
+        job.oldest = np.array([NEVER if is_new else job.oldest[pool]])
+        timeline = Timeline.of(rows["series"], ticks, offsets)
+        timing = time_rows(job, rows, timeline, np.ones(len(ticks), bool))
+        position = None if timing.position is None else timing.position.item(0)
+        return position, (timing.due[1 : len(keys)] <= timing.moment[0]).tolist()
+
+    def rehearse(self, index: int, position: int) -> int:
+        """Issue the loaded row with all held outcomes learned, undo that, and return any fault."""
+        row = self.row
+        if position >= row.positions or not row.free:
+            row.make_room(position)
+        held = in_order_of_arrival(self.held.get(self.unit_of(index), []), self.books.ledger)
+        series, pool = (
+            [index, *(round.series for round, _, _ in held)],
+            [self.roster.pool_of[index]],
+        )
         before = [
-            (memory, scope, owner, memory.arrays[scope][owner].copy())
+            (array, owners, array[owners])
             for memory in self.job.memories.values()
-            for scope, owner in owners.items()
-            if memory.layout.sizes[scope]
+            for scope, owners in [
+                ("series", series),
+                ("cell", series),
+                ("pool", pool),
+                ("position", pool),
+            ]
+            if (array := memory.arrays[scope]).size
         ]
-        waiting, count, self.waiting[index] = self.waiting[index], self.counted[index], {}
-        try:
-            yield
-        finally:
-            self.free += [ticket for ticket, _ in self.waiting[index].values()]
-            self.waiting[index], self.counted[index] = waiting, count
-            for memory, scope, owner, saved in before:
-                memory.arrays[scope][owner][: len(saved)] = saved
+        for round, outcome, _ in held:
+            row.run(round.ticket * TICKET + SETTLE, round.series, round.position, outcome)
+        status = row.run(row.free[-1] * TICKET + ISSUE, index, position, math.nan)
+        for array, owners, saved in before:
+            array[owners] = saved
+        return status
 
-    def _on_ticket(self, ticket: int, field: str) -> Floats:
-        memory = self.job.memories["forecast"]
-        return memory.layout.slots[field].within(memory.arrays["ticket"][ticket])
-
-    def forecast_on(self, ticket: int) -> Floats:
-        return self._on_ticket(ticket, "final")
-
-    def values_on(self, ticket: int) -> Floats:
-        return self._on_ticket(ticket, "advice.values")
-
-    def intervals(self) -> list[Any]:
-        return self.others[-1].results.tolist() if self.connected and self.others else []
-
-    def standing(self) -> Regrets:
+    def regrets(self) -> Regrets:
+        """Once every outcome in hand is learned."""
         self.connect()
-        return self.job.standing(self.job.memories["forecast"])
+        memory = self.job.memories["forecast"]
+        if held := in_order_of_arrival(
+            [each for held in self.held.values() for each in held], self.books.ledger
+        ):
+            memory = memory.copy(share_tickets=True)
+            tickets, positions, series = np.array(
+                [(r.ticket, r.position, r.series) for r, _, _ in held], np.int32
+            ).T.copy()
+            memory.run(
+                Schedule.of(SETTLE, np.arange(len(held)), tickets),
+                series_of_row=series,
+                position_of_row=positions,
+                outcomes=np.array([outcome for _, outcome, _ in held]),
+            )
+        return self.job.standing(memory)
 
     def snapshot(self) -> Job:
-        """A copy of the job as it stands, without the spare room."""
-        if before := self._untouched:
-            still_open = sum(map(len, self.waiting)) == sum(map(len, before.waiting.values()))
-            if still_open and self.counted == before.counted.tolist():
-                before.origin = self.job.origin
-                return before.copy()
-            self._untouched = None
-        job, added = copy.copy(self.job), len(self.pools) - len(self.job.pools)
-        job.series, job.pools = list(self.series), list(self.pools)
-        job.pool_of, job.counted = (
-            np.array(self.pool_of, np.int32),
-            np.array(self.counted, np.int64),
-        )
-        job.forgotten = np.append(job.forgotten, np.zeros(added, np.int64))
-        job.latest = np.append(job.latest, np.full(len(job.series) - len(job.latest), NEVER))
-        learned = (self.learned.get(index, NEVER) for index in range(len(job.series)))
-        job.learned_singly = np.fromiter(learned, np.int64)
-        job.oldest = np.append(job.oldest, np.full(added, NEVER))
-        job.waiting = dict(enumerate(self.waiting))
-        job.ledger = job.ledger | {n: job.ledger[n].copy() for n in job.ledger.keys() & {"outcome"}}
-        job = job.copy()
+        """A copy of the job as it stands, with the books entered and without the spare room."""
+        job = self.job.copy()
+        if not self.connected:
+            return job
+        self.roster.enter(job)
         for memory in job.memories.values():
             memory.pool_of = job.pool_of
             for scope in ("series", "cell", "pool", "position"):
                 count = len(job.series if scope in ("series", "cell") else job.pools)
                 memory.arrays[scope] = memory.arrays[scope][:count]
-        if job.memories:
-            job.keep_tickets()
+        job.ledger = self.books.entered(self.row.record.dtype, self._marks)
+        if job.ledger and job.checkpoint:
+            job.at_checkpoint()
+            run = without_rows(job)
+            self.alerts += suspect_alerts(run)
+            return run.finish()
+        job.checkpoint, job.ledger = {}, open_rows(job.ledger)
+        job.keep_tickets()
         return job
+
+
+def in_order_of_arrival(held: list[Held], ledger: Columns) -> list[Held]:
+    """Those that tables brought, as they became known; then the others as they came."""
+    if len(held) < 2 or not held[0][2]:
+        return held
+    known = np.maximum(ledger["known"], ledger["time"]) if "known" in ledger else ledger["time"]
+    return sorted(held, key=lambda each: (0, known[each[0].row]) if each[2] else (1, 0))
+
+
+def _wired(name: str, cells: Mapping[str, Any]) -> dict[str, Any]:
+    inputs = [key for key in cells if key.startswith(("values", "inputs/"))]
+    return wiring(name, {key.removeprefix("inputs/"): Source(cells[key]) for key in inputs}, cells)

@@ -1,4 +1,4 @@
-"""Set a batch beside the ledger: which rows are new, which repeat, and which outcome stands.
+"""Set a batch beside the ledger: which rows are new, and which repeat.
 
 Rows are numbered with the batch's first, then the ledger's. A row is identified by its series,
 its time and its issue time.
@@ -11,8 +11,9 @@ import numpy as np
 from hedgerow._engine.workers import in_pieces
 from hedgerow._job.batch import Batch
 from hedgerow._job.codes import look_up, ranks, run_starts, sort_by
-from hedgerow._job.job import Columns, Job
-from hedgerow._job.timing import FOREVER, Timeline
+from hedgerow._job.job import Job
+from hedgerow._job.ledger import FOREVER, Columns, column
+from hedgerow._job.timing import Timeline
 from hedgerow._util.arrays import Codes, Flags, Floats, Ticks
 from hedgerow.errors import HedgerowError
 
@@ -33,7 +34,10 @@ class Matching:
     """Those other rows."""
     changed: Flags = field(default_factory=lambda: np.empty(0, bool))
     """For each repeat, whether its experts' values differ from those that were combined."""
-    revised: int = 0
+    completed: Flags = field(default_factory=lambda: np.empty(0, bool))
+    """For each repeat, whether it has a value from an expert that had given none."""
+    candidates: Codes | None = None
+    """`order` with the repeats still in it; None if no two rows share a series and time."""
     as_given: bool = False
     """Whether each series' rows came in order of time, and are all that count."""
 
@@ -62,7 +66,8 @@ def _issues_starting_at(job: Job, rows: Columns, steps: Timeline, first: Ticks) 
     """By series: the row that opens its latest remembered issue to start at step `first`, or -1."""
     found = np.full(len(first), -1, np.int32)
     if job.ledger:
-        series, step, remembered = rows["series"], steps.of_row, job.ledger["experts"]
+        series, step = rows["series"], steps.of_row
+        remembered = job.ledger["experts"] * column(job.ledger, "timed")
         held = (np.flatnonzero(remembered) + len(series) - len(remembered)).astype(np.int32)
         held = held[step[held] <= first[series[held]]]
         # The ledger is in order of series and time, and this sort is stable.
@@ -76,7 +81,7 @@ def _issues_starting_at(job: Job, rows: Columns, steps: Timeline, first: Ticks) 
 def match(
     job: Job, batch: Batch, rows: Columns, steps: Timeline, forecast: Flags, candidates: Codes
 ) -> Matching:
-    """Match the `candidates` (the ledger's rows first), and give each its standing outcome."""
+    """Match the `candidates`, which list the ledger's rows first."""
     count, series, step = batch.source.rows, rows["series"], steps.of_row
     if "issued" not in rows and not job.ledger:
         # The first rows show a shuffled table for what it is, before all are sorted in vain.
@@ -94,14 +99,16 @@ def match(
     new_row = new_time | run_starts(look_up(issue[0], order)) if issue else new_time
     again = np.flatnonzero(~new_row)
     first, second = order[again - 1], order[again]
-    if len(twice := np.flatnonzero((first < count) & (bare[first] == bare[second]))):
+    alike = (first < count) & (bare[first] == bare[second])
+    if job.settings.known:  # outcomes alone may come in several versions
+        alike &= ~bare[first] | (rows["known"][first] == rows["known"][second])
+    if len(twice := np.flatnonzero(alike)):
         raise DuplicateRows(
             f"{batch.describe(second[twice[0]])} is a duplicate of row {first[twice[0]] + 1}. "
             "Remove one, or name the column that tells them apart as `series` or `issued`."
         )
-    revised = _share_outcomes(rows, order, np.cumsum(new_time) - 1, count)
     # A remembered row without a forecast only held a place, which the batch's row takes over.
-    replaced = again[~forecast[first]] - 1
+    replaced = again[~forecast[first] & (first >= count)] - 1
     leads = new_row.copy()
     leads[replaced], leads[replaced + 1] = False, True
     if issue:
@@ -111,11 +118,10 @@ def match(
     leader = order[np.maximum.accumulate(np.where(leads, np.arange(len(order)), 0))]
     follows = ~leads & (order < count)
     repeats, originals = order[follows], leader[follows]
-    changed = forecast[repeats]
-    changed[changed] = _changed(job, batch, repeats[changed], originals[changed] - count).any(
-        axis=1
-    )
-    return Matching(order[leads], repeats, originals, changed, revised)
+    changed, completed = forecast[repeats], forecast[repeats]
+    compared = _compared(job, batch, repeats[changed], originals[changed] - count)
+    changed[changed], completed[completed] = (each.any(axis=1) for each in compared)
+    return Matching(order[leads], repeats, originals, changed, completed, order)
 
 
 def _rises(order: Codes, series: Codes, step: Codes) -> bool:
@@ -130,44 +136,27 @@ def _rises(order: Codes, series: Codes, step: Codes) -> bool:
     return all(in_pieces(len(order), check))
 
 
-def _share_outcomes(rows: Columns, order: Codes, group: Ticks, count: int) -> int:
-    """Give all rows of a series and time its first outcome; count the times that had another."""
-    given = rows["outcome"][order]
-    giver = np.full(group[-1] + 1 if len(group) else 0, -1, np.int32)
-    for place in (order < count, order >= count):  # the ledger's go last, and so prevail
-        chosen = np.flatnonzero(place & ~np.isnan(given))
-        chosen = chosen[run_starts(group[chosen])]
-        giver[group[chosen]] = order[chosen]
-    settled = giver[group] >= 0
-    takers, givers = order[settled], giver[group[settled]]
-    for name in {"outcome", "known"} & rows.keys():
-        column = rows[name] = rows[name].copy()
-        column[takers] = column[givers]
-    return len(np.unique(group[_differs(given, rows["outcome"][order]) & ~np.isnan(given)]))
-
-
-def _differs(given: Floats, held: Floats) -> Flags:
-    # Writing numbers to text and reading them again can move their last digit.
+def differs(given: Floats, held: Floats) -> Flags:
+    """Whether numbers differ by more than writing them to text and reading them again explains."""
     with np.errstate(invalid="ignore"):
-        return ~(np.abs(given - held) <= 1e-13 * np.abs(held))
+        is_close = (np.abs(given - held) <= 1e-13 * np.abs(given)) & np.isfinite(given)
+    return np.asarray(~is_close & (given != held))
 
 
-def _changed(job: Job, batch: Batch, repeats: Codes, entries: Codes) -> Flags:
-    """By repeat and expert. Leaving a value out changes nothing, nor does an expert added since."""
+def _compared(job: Job, batch: Batch, repeats: Codes, entries: Codes) -> tuple[Flags, Flags]:
+    """By repeat and expert: whether a value has changed, and whether one is given only now."""
     if not len(repeats):
-        return np.empty((0, len(job.experts)), bool)
-    given = batch.source.take(repeats)
-    differs = (_differs(given, job.ledger["values"][entries]) & ~np.isnan(given)).any(axis=1)
-    return np.asarray(
-        differs & (np.arange(len(job.experts)) < job.ledger["experts"][entries, None])
-    )
+        return (nothing := np.empty((0, len(job.experts)), bool)), nothing
+    given, held = batch.source.take(repeats), job.ledger["values"][entries]
+    new, was_absent = differs(given, held) & ~np.isnan(given), np.isnan(held)
+    return np.any(new & ~was_absent, axis=1), np.any(new & was_absent, axis=1)  # type: ignore[return-value]
 
 
 def refuse_change(job: Job, batch: Batch, matching: Matching) -> HedgerowError:
     """The error for the first repeat whose values changed."""
     repeats, entries = matching.repeats[matching.changed], matching.originals[matching.changed]
     first = [repeats.argmin()]
-    expert = _changed(job, batch, repeats[first], entries[first] - batch.source.rows)[0].argmax()
+    expert = _compared(job, batch, repeats[first], entries[first] - batch.source.rows)[0].argmax()
     return HedgerowError(
         f"{batch.describe(repeats.min())}, column {job.experts[expert]!r}: the value has changed "
         "since this row was combined. To combine it again if its outcome is still to come, and "

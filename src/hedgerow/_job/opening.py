@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from hedgerow._job.inputs import as_numbers
 from hedgerow._job.job import Job
 from hedgerow._job.labels import Place, code_classes, code_votes
+from hedgerow._job.levels import change_levels
 from hedgerow._job.settings import new_settings, resumed_settings
 from hedgerow._util.arrays import Floats
 
@@ -16,7 +17,9 @@ def open_job(saved: Job | None, given: Mapping[str, Any]) -> Job:
     """A job with these settings. `saved` must be a copy that nobody else holds."""
     if saved is None:
         return Job(new_settings(given))
+    before = saved.settings.level
     saved.settings = resumed_settings(saved.settings, given, saved.has_run)
+    change_levels(saved, before)
     return saved
 
 

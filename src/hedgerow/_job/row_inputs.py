@@ -1,5 +1,6 @@
 """Turn what callers give for each row, besides forecasts, into the engine's inputs."""
 
+import math
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any
@@ -11,6 +12,7 @@ from hedgerow._engine.rows import CAP, CATEGORY, FLOOR, NUMBER
 from hedgerow._engine.source import Column, Source
 from hedgerow._job.inputs import as_array, as_numbers, is_empty
 from hedgerow._job.job import Job
+from hedgerow._job.ledger import Columns
 from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError
 
@@ -55,6 +57,42 @@ def context_of_arrays(context: Any) -> dict[str, NDArray[Any]]:
     if cells.ndim not in (1, 2):
         raise HedgerowError(f"context must have the shape (rows, columns), not {cells.shape}.")
     return {str(index): column for index, column in enumerate(cells.reshape(len(cells), -1).T)}
+
+
+def context_of_round(context: Any, job: Job) -> dict[str, Any] | None:
+    """One round's context by name, from a mapping or from values in the job's order."""
+    if context is None or hasattr(context, "items"):
+        return None if context is None else {str(name): cell for name, cell in context.items()}
+    cells = as_array(context, "the context").reshape(-1).tolist()
+    names = job.settings.context or tuple(map(str, range(len(cells))))
+    if len(cells) != len(names):
+        raise HedgerowError(f"Expected {len(names)} context values. To change them, pass a dict.")
+    return dict(zip(names, cells, strict=True))
+
+
+def load_round_inputs(
+    job: Job, cells: Columns, context: Mapping[str, Any] | None, floor: Any, cap: Any
+) -> None:
+    """Fill in a single row's context and limits. A limit that is not given is the job's."""
+    limits = []
+    for name, given in [("floor", floor), ("cap", cap)]:
+        if isinstance(limit := getattr(job.settings, name) if given is None else given, str):
+            raise HedgerowError(
+                f"This job's {name} is the column {limit!r}: pass its value as {name}=."
+            )
+        limits.append(
+            math.nan
+            if limit is None
+            else as_numbers(limit, name).item()
+            if type(limit) is not float
+            else limit
+        )
+    if limits[FLOOR] > limits[CAP]:
+        raise HedgerowError(f"The floor {limits[FLOOR]:g} lies above the cap {limits[CAP]:g}.")
+    cells["inputs/limits"][0, 0] = limits
+    if job.context:
+        given = context or {}
+        cells["inputs/context"][0].T[:] = [context_cell(given.get(name)) for name in job.context]
 
 
 def context_source(job: Job, columns: Mapping[str, ContextColumn], rows: int) -> Source:

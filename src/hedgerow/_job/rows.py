@@ -1,16 +1,20 @@
-"""A batch's rows and the ledger's as one set of columns, and back."""
+"""A batch's rows and the ledger's as one set of columns."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from hedgerow._engine.faults import LARGEST
 from hedgerow._engine.scoring import PERCENTAGE
+from hedgerow._engine.source import Source
 from hedgerow._engine.workers import mapped
-from hedgerow._job.batch import SEPARATOR, Batch, Clock
-from hedgerow._job.codes import look_up, sort_by
-from hedgerow._job.job import Columns, Job
+from hedgerow._job.batch import Batch, Clock
+from hedgerow._job.codes import find_pairs, look_up, sort_by
+from hedgerow._job.job import Job
+from hedgerow._job.ledger import FOREVER, Columns, blank, column, stacked
 from hedgerow._job.refusals import bad_outcome
-from hedgerow._job.timing import FOREVER
-from hedgerow._util.arrays import Codes, Flags, Ticks
+from hedgerow._util.arrays import Codes, Flags, Floats, Ticks
+from hedgerow._util.ticks import DATED
 from hedgerow.errors import HedgerowError, StateError
 
 _CLOCKS = {
@@ -40,10 +44,13 @@ def check_clock(job: Job, batch: Batch) -> None:
 
 
 def gather_rows(job: Job, batch: Batch, series: Codes) -> tuple[Columns, Flags, Flags]:
-    """The columns of all rows; which of them have forecasts; which of the batch's are too old."""
+    """The columns of all rows; which have forecasts; and which have no place in the window.
+
+    Those are the batch's rows that are too old, and single rounds whose key was no time.
+    """
     count, settings, ledger = batch.source.rows, job.settings, job.ledger
     _check_outcomes(job, batch)
-    series = np.full(count, series[0]) if batch.series is None else look_up(series, batch.series)
+    series = series.repeat(count) if batch.series is None else look_up(series, batch.series)
     time = batch.time.ticks if batch.time else _count(job, series)
     rows: Columns = {"series": series, "time": time, "outcome": batch.outcomes}
     rows["ticket"] = np.full(count, -1, np.int32)
@@ -55,42 +62,63 @@ def gather_rows(job: Job, batch: Batch, series: Codes) -> tuple[Columns, Flags, 
             rows["issued_offset"] = _offsets(batch.issued, count)
     if settings.known:
         rows["known"] = _ticks(batch.known, time)
-    forecast, too_old = batch.source.has_values(), np.zeros(count, bool)
+    elif "known" in ledger:
+        rows["known"] = blank("known", count)
+    if job.clock in DATED and (settings.rule.pooled or settings.level) and count:
+        wall = time + rows["offset"] if "offset" in rows else time
+        batch.inputs["clock"] = Source(wall[:, None, None])
+    forecast = batch.source.has_values()
     if "bands" in batch.inputs:
         forecast |= batch.inputs["bands"].has_values()
     if not ledger:
-        return rows, forecast, too_old
-    too_old = time < (oldest := job.oldest[job.pools_of(series)])
-    if not settings.rule.pooled and (settings.block == 1 or not isinstance(settings.block, int)):
-        # Nothing ties such a series to the rest, so one that is new or behind may catch up.
-        too_old &= time <= job.latest[series]
-    # Old rows must add no step, so they borrow the oldest one.
-    rows["time"], forecast = np.where(too_old, oldest, time), forecast & ~too_old
-    if "offset" in rows:
-        rows["offset"] = np.where(too_old, FOREVER // 2, rows["offset"])
-    rows = {name: np.concatenate([column, ledger[name]]) for name, column in rows.items()}
-    if batch.truth and len(waiting := np.flatnonzero(np.isnan(ledger["outcome"]))):
-        names = [
-            SEPARATOR.join([job.pools[job.pool_of[index]], job.series[index]])
-            for index in ledger["series"][waiting].tolist()
-        ]
-        rows["outcome"][count + waiting], known = batch.truth(names, ledger["time"][waiting])
-        if known is not None and settings.known:
-            rows["known"][count + waiting] = known
-    return rows, np.concatenate([forecast, ledger["experts"] > 0]), too_old
+        return rows, forecast, np.zeros(count, bool)
+    apart = np.concatenate([_too_old(job, rows), column(ledger, "timed") == 0])
+    rows = {name: np.concatenate([rows[name], column(ledger, name)]) for name in rows}
+    if apart.any():
+        _borrow_times(job, rows, apart)
+    return rows, np.concatenate([forecast, ledger["experts"] > 0]) & ~apart, apart
 
 
-def _check_outcomes(job: Job, batch: Batch) -> None:
+def _too_old(job: Job, rows: Columns) -> Flags:
+    settings, series, time = job.settings, rows["series"], rows["time"]
+    too_old = time <= job.sealed[series]
+    if settings.rule.pooled or (isinstance(settings.block, int) and settings.block > 1):
+        # A series that lags its pool gets forecasts, but its history would be made in hindsight.
+        too_old |= (time < job.oldest[job.pools_of(series)]) & ~np.isnan(rows["outcome"])
+    if too_old.any():  # a few old rows are still remembered, such as those that are open
+        ledger = job.ledger
+        kept = (ledger["time"] <= time[too_old].max()) & (column(ledger, "timed") > 0)
+        remembered = ledger["series"][kept], ledger["time"][kept]
+        too_old[too_old] = find_pairs(*remembered, series[too_old], time[too_old]) < 0
+    return too_old
+
+
+def _borrow_times(job: Job, rows: Columns, apart: Flags) -> None:
+    """Rows apart must add no step to their pool, so they take the time of another of its rows."""
+    pool, lenders = job.pools_of(rows["series"]), np.flatnonzero(~apart)
+    lender = np.full(len(job.pools), lenders[0] if len(lenders) else 0)
+    lender[pool[lenders]] = lenders
+    for name in rows.keys() & {"time", "offset"}:
+        rows[name][apart] = rows[name][lender[pool[apart]]]
+
+
+def check_outcomes(job: Job, outcomes: Floats, place: Callable[[int], str]) -> None:
     """Outcomes are checked on arrival, since one may wait many runs before it is learned."""
-    outcomes, loss, settings = batch.outcomes, job.settings.loss, job.settings
-    binary = loss.on_probabilities and not settings.classes
-    least, most = (0, 1) if binary else (-LARGEST, LARGEST)
+    loss, settings = job.settings.loss, job.settings
+    # A rule that screens its input sets a huge value aside, which is better than stopping the job.
+    largest = np.inf if getattr(settings.rule, "screen", None) else LARGEST
+    least, most = (0, 1) if loss.on_probabilities and not settings.classes else (-largest, largest)
     wrong = mapped(lambda some: (some < least) | (some > most), outcomes)
     if loss.kind == PERCENTAGE:
         wrong |= outcomes == 0
     if wrong.any():
         row = int(wrong.argmax())
-        raise bad_outcome(batch.describe(row), settings.target, outcomes[row], loss)
+        raise bad_outcome(place(row), settings.target, outcomes[row], loss)
+
+
+def _check_outcomes(job: Job, batch: Batch) -> None:
+    outcomes, settings = batch.outcomes, job.settings
+    check_outcomes(job, outcomes, batch.describe)
     if settings.known:
         undated = ~np.isnan(outcomes)
         if batch.known:
@@ -122,21 +150,17 @@ def _offsets(clock: Clock | None, count: int) -> Ticks:
     return np.array(clock.offsets) if clock and known else np.zeros(count, np.int64)
 
 
-def remembered(job: Job, batch: Batch, rows: Columns, outputs: Columns, kept: Codes) -> Columns:
-    """The next ledger: the `kept` rows, with what they were given and what they returned."""
-    if not len(kept):
-        return {}
-    count, new = batch.source.rows, kept < batch.source.rows
-    ledger = {name: column[kept] for name, column in rows.items()}
-    entries, fresh = kept[~new] - count, kept[new]
-    if job.ledger:
-        ledger["experts"][~new] = job.ledger["experts"][entries]
-    latest = {"values": batch.source.take(fresh)} | {name: outputs[name][fresh] for name in outputs}
-    for name in latest.keys() | ({"weights"} & job.ledger.keys()):
-        like = latest[name] if name in latest else job.ledger[name]
-        column = ledger[name] = np.full((len(kept), *like.shape[1:]), np.nan)
-        if name in latest:
-            column[new] = latest[name]
-        if name in job.ledger:
-            column[~new] = job.ledger[name][entries]
-    return ledger
+def sources(job: Job, batch: Batch, *, with_ledger: bool) -> dict[str, Source]:
+    """The experts' "values" and each other input: of the batch's rows, then maybe the ledger's."""
+    if not (with_ledger and job.ledger):
+        return {"values": batch.source} | batch.inputs
+    new = inputs_of(batch, slice(None)) | {"series": blank("series", batch.source.rows)}
+    held = {n: c for n, c in job.ledger.items() if n.startswith(("series", "values", "inputs/"))}
+    whole = stacked([new, held])
+    return {n.removeprefix("inputs/"): Source(c) for n, c in whole.items() if n != "series"}
+
+
+def inputs_of(batch: Batch, rows: Codes | slice) -> Columns:
+    """What some rows brought, as the ledger's columns."""
+    inputs = {f"inputs/{name}": source.take(rows) for name, source in batch.inputs.items()}
+    return {"values": batch.source.take(rows)} | inputs

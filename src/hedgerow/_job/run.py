@@ -6,100 +6,191 @@ from functools import cached_property
 import numpy as np
 
 from hedgerow._engine.memory import Memory
-from hedgerow._engine.rows import CAUSES, MARKS
+from hedgerow._engine.schedule import Schedule
 from hedgerow._job.batch import Batch
-from hedgerow._job.job import Columns, Job
-from hedgerow._job.rows import remembered
-from hedgerow._job.timing import Timeline, Timing
+from hedgerow._job.job import Job
+from hedgerow._job.ledger import (
+    BEFORE_CHECKPOINT,
+    NEVER,
+    NOT_YET,
+    Columns,
+    blank,
+    column,
+    stacked,
+    taken,
+)
+from hedgerow._job.log import as_columns, events_of, in_logged_order, logged_order, scheduled
+from hedgerow._job.notices import run_alerts
+from hedgerow._job.outcomes import NO_VERSIONS, Revisions, Versions, as_waiting
+from hedgerow._job.rows import inputs_of, sources
+from hedgerow._job.running import (
+    EngineRows,
+    room_for_marks,
+    room_for_outputs,
+    room_for_results,
+    task_count,
+)
+from hedgerow._job.sealing import seal
+from hedgerow._job.timing import Ordering
 from hedgerow._job.window import Window, close_window
-from hedgerow._util.arrays import Codes, Flags, Floats, has_nan
+from hedgerow._util.arrays import Codes, Flags, Floats, Ticks, has_nan
 from hedgerow.alerts import Alert
-from hedgerow.rules.base import Rule
-
-
-@dataclass(frozen=True)
-class Ordering:
-    """How rows were ordered and timed."""
-
-    order: Codes
-    steps: Timeline
-    timing: Timing
-    issued: Flags
-    """The rows that have a forecast, from this run or an earlier one."""
 
 
 @dataclass(eq=False)
 class Run:
-    """A batch's passage through a job. Arrays by row list the batch's rows, then the ledger's."""
+    """A batch's way through a job. Arrays by row list the batch's rows, then the ledger's."""
 
     job: Job
     batch: Batch
     outputs: Columns
-    """For the batch's rows: each memory's results, and "weights" and "correction" where kept."""
+    """For the batch's rows: each memory's results; "weights", "correction" and "causes" if kept."""
     trace: Floats | None
     regret: Floats
     rows: Columns
+    """Among them "outcome", the latest version, and "learned" if an earlier one may be in force."""
     final: Memory
     """The forecasts' memory once every outcome in hand is learned, even those not yet due."""
     marks: Columns = field(default_factory=dict)
     """The engine's `MARKS` that this run made, for a stack or intervals; else empty."""
-    alerts: list[Alert] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
+    revisions: Revisions | None = None
+    notices: list[Alert] = field(default_factory=list)
+    """The alerts that were found on the way; `alerts` adds those that take a pass to find."""
     skipped: Flags | None = None
     """The batch's rows that came too late for a forecast."""
     scored: Codes | None = None
-    """The ledger's rows that the batch repeats or settles."""
+    """The ledger's rows that the batch repeats, settles or revises."""
     ordering: Ordering | None = None
     """None if the rows were one series without times, each settled at once."""
-
-    @cached_property
-    def window(self) -> Window | None:
-        if (ordering := self.ordering) is None:
-            return None
-        timed = ordering.order, ordering.steps, ordering.timing, ordering.issued
-        return close_window(self.job, self.rows, *timed, self.batch.source.rows)
+    schedule: Schedule | None = None
+    waiting: Versions = NO_VERSIONS
+    """The versions of outcomes that no issue has yet been late enough to know."""
+    unlearned: Ticks | None = None
+    """The rows whose revisions came too late to be replayed."""
+    replayed: Columns = field(default_factory=dict)
+    """After a replay: `outputs` for the ledger's rows, as they came out this time."""
 
     @property
-    def expired(self) -> int:
-        """How many forecasts stop waiting for their outcome."""
-        return self.window.expired if has_nan(self.rows["outcome"]) and self.window else 0
-
-    def ledger_of(self, kept: Codes) -> Columns:
-        """The ledger's entries for some of `rows`."""
-        assert self.ordering is not None
-        experts = self.ordering.issued * np.int32(len(self.job.experts))
-        rows: Columns = self.rows | {"regret": self.regret, "experts": experts}
-        return remembered(self.job, self.batch, rows, self.outputs, kept)
-
-    def finish(self) -> Job:
-        """The job, ready to be saved or resumed. A mere backtest never pays for this."""
-        job = self.job.copy()
-        if self.window and self.ordering:
-            job.forgotten, job.oldest = self.window.forgotten, self.window.oldest
-            job.latest, issued = job.latest.copy(), self.ordering.issued
-            np.maximum.at(job.latest, self.rows["series"][issued], self.rows["time"][issued])
-            job.ledger = self.ledger_of(self.window.kept)
-        job.keep_tickets()
-        return job
+    def of_settling(self) -> Columns:
+        """The outputs that are written for the ledger's rows as well."""
+        trace = {} if self.trace is None else {"trace": self.trace}
+        return self.marks | {"regret": self.regret} | trace
 
     @property
     def fresh(self) -> Flags | None:
         """The batch's rows that were combined now; None if every row went to the engine."""
         return None if self.ordering is None else self.ordering.issued[: self.batch.source.rows]
 
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        from hedgerow._job.suspects import suspect_alerts
+
+        return [*self.batch.alerts, *self.notices, *run_alerts(self), *suspect_alerts(self)]
+
+    @cached_property
+    def event_order(self) -> Codes:
+        """Each event's place in the log. Rows that are only counted cannot be revised."""
+        assert self.ordering is not None and self.schedule is not None
+        count, events = self.batch.source.rows, events_of(self.schedule)[0]
+        order = logged_order(self.job.ledger, count)
+        places = order.max(initial=0) + 1 + np.arange(len(events), dtype=np.int32)
+        order[events] = BEFORE_CHECKPOINT if self.job.clock == "count" and count else places
+        order[(self.ordering.timed & ~self.ordering.issued).repeat(2)] = NOT_YET
+        return order
+
+    @cached_property
+    def window(self) -> Window | None:
+        if self.ordering is None:
+            return None
+        count = self.batch.source.rows
+        return close_window(self.job, self.rows, self.ordering, self.event_order, count)
+
+    @property
+    def expired(self) -> int:
+        """How many forecasts stop waiting for their outcome."""
+        waits = len(self.regret) and has_nan(self.rows["outcome"])
+        return int(self.window.expired.sum()) if waits and self.window else 0
+
+    def ledger_of(self, kept: Codes) -> Columns:
+        """The ledger's entries for some of `rows`, without their order of events."""
+        assert self.ordering is not None
+        count, ledger, rows = self.batch.source.rows, self.job.ledger, self.rows
+        new, entries = kept[kept < count], kept[kept >= count] - count
+        experts = self.ordering.issued[new] * np.int32(len(self.job.experts))
+        fresh = {"series": new, "time": rows["time"][new], "experts": experts}
+        parts = [fresh | inputs_of(self.batch, new) | taken(self.outputs, new)]
+        of_rows = rows | {"regret": self.regret, "learned": rows.get("learned", rows["outcome"])}
+        del of_rows["time"]  # a round without a time has only borrowed one
+        if ledger:
+            outdated = {*of_rows, "later_known", "later_values", "issue_order", "settle_order"}
+            parts.append(
+                {n: ledger[n][entries] for n in ledger if n == "series" or n not in outdated}
+            )
+        whole = stacked(parts)
+        if len(entries) and len(new):
+            is_new = kept < count
+            whole = taken(
+                whole, np.where(is_new, is_new.cumsum(), len(new) + (~is_new).cumsum()) - 1
+            )
+        for name, marks in self.marks.items():
+            if (marks := marks[kept]).any():
+                whole[name] = np.where(marks != 0, marks, whole.get(name, marks))
+        return whole | taken(of_rows, kept)
+
+    def finish(self) -> Job:
+        """The job, ready to be saved or resumed. A mere backtest never pays for this."""
+        job = self.job.copy()
+        if (window := self.window) and (ordering := self.ordering):
+            kept, rows, issued = window.kept, self.rows, ordering.issued
+            job.forgotten, job.oldest, job.latest = (
+                window.forgotten,
+                window.oldest,
+                job.latest.copy(),
+            )
+            np.maximum.at(job.latest, rows["series"][issued], rows["time"][issued])
+            seal(job, rows, ordering.order, kept)
+            order = np.where(window.passed, BEFORE_CHECKPOINT, self.event_order).reshape(-1, 2)[
+                kept
+            ]
+            place = np.full(len(self.regret), -1)
+            place[kept] = np.arange(len(kept))
+            waiting = self.waiting._replace(row=place[self.waiting.row])
+            ledger = self.ledger_of(kept) | as_columns(order)
+            ledger |= as_waiting(waiting.where(waiting.row >= 0), len(kept))
+            if (column(ledger, "version") == NEVER).all():
+                ledger.pop("version", None)
+            ledger["ticket"][window.expired[kept]] = -1
+            if (order > BEFORE_CHECKPOINT).any():
+                ledger["checkpoint_ticket"] = self._move_checkpoint(job, window.passed)[kept]
+            else:
+                job.checkpoint = {}
+            job.ledger = ledger if len(kept) else {}
+        job.keep_tickets()
+        return job
+
+    def _move_checkpoint(self, job: Job, passed: Flags) -> Codes:
+        """Let it learn the events that leave the log. Return the ticket that each row has in it."""
+        batch, ledger, start = self.batch, job.ledger, job.at_checkpoint()
+        held = np.append(blank("ticket", batch.source.rows), column(ledger, "checkpoint_ticket"))
+        if passed.any():
+            job.checkpoint = start = {name: memory.copy() for name, memory in start.items()}
+            unit = job.units_of(self.rows["series"])
+            events = in_logged_order(passed, self.event_order, unit)
+            in_use = len(start["forecast"].arrays["ticket"])
+            schedule = scheduled(events, unit, held, in_use, task_count(job, len(events) // 2))
+            given = self.outputs["forecast"]
+            given = np.concatenate([given, ledger["forecast"]]) if ledger else given
+            engine = EngineRows(job, batch, self.rows, sources(job, batch, with_ledger=True), given)
+            engine.runner(start, schedule, room_for_results(job, len(given)))(schedule.cuts)
+        return held
+
 
 def start_run(job: Job, batch: Batch, rows: Columns, keep_weights: bool, regret: Floats) -> Run:
-    count, rule, widths = batch.source.rows, job.settings.rule, job.settings.widths
-    outputs = {name: np.empty((count, width)) for name, width in widths.items()}
-    if keep_weights:
-        outputs["weights"] = np.empty((count, len(job.experts)))
-    if not isinstance(rule, Rule):
-        outputs["correction"] = np.empty((count, widths["forecast"]))
-        if keep_weights:
-            outputs["causes"] = np.zeros((count, len(CAUSES) + len(job.context)))
-    marks = {}
-    if rule.pooled or job.settings.level:
-        sizes = zip(MARKS, (1, len(job.experts), len(job.context)), strict=True)
-        marks = {name: np.zeros((len(regret), size), np.int8) for name, size in sizes}
-    trace = np.empty((len(regret), 3)) if rule.exponential else None
+    has_limits = "limits" in batch.inputs
+    outputs = room_for_outputs(
+        job, batch.source.rows, keep_weights=keep_weights, has_limits=has_limits
+    )
+    trace = np.empty((len(regret), 3)) if job.settings.rule.exponential else None
+    marks = room_for_marks(job, len(regret))
     return Run(job, batch, outputs, trace, regret, rows, job.memories["forecast"], marks)

@@ -1,136 +1,139 @@
-"""Put a batch's events in order, and run each of the job's memories on them."""
+"""Run a job's memories on a schedule, with each input and output in its place."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from hedgerow._engine.faults import BAD_OUTCOME, Fault
-from hedgerow._engine.loop import SETTLE
 from hedgerow._engine.memory import Memory
-from hedgerow._engine.schedule import Schedule, in_turn, interleave
-from hedgerow._engine.source import Source, are_numbers
+from hedgerow._engine.rows import CAUSES, MARKS
+from hedgerow._engine.schedule import Schedule
+from hedgerow._engine.source import Source
 from hedgerow._engine.workers import thread_count
-from hedgerow._job.codes import look_up, ranks, sort_by
-from hedgerow._job.matching import Matching
+from hedgerow._job.batch import Batch
+from hedgerow._job.job import Job
+from hedgerow._job.ledger import Columns
 from hedgerow._job.refusals import bad_outcome, refusal
-from hedgerow._job.run import Run
-from hedgerow._job.timing import Timing
-from hedgerow._util.arrays import Codes, Flags
-from hedgerow._util.ticks import DATED
+from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError
+
+Runner = Callable[[list[int]], None]
+"""Runs a schedule's events from the first cut to the last; threads may take over at the others."""
 
 # Below this many numbers, starting threads costs more than it saves.
 _WORTH_THREADS = 200_000
 # Pools differ in size and processors in speed, so a thread that is done takes the next task.
 _TASKS_PER_THREAD, _LEAST_TASK = 8, 50_000
+# The outputs of the forecasts' memory besides its results, as `Call` and as a run name them.
+_SIDE_OUTPUTS = {
+    "weights": "weights",
+    "offsets": "correction",
+    "causes": "causes",
+    "regrets": "regret",
+    "trace": "trace",
+}
 
 
-def run_in_order(run: Run, matching: Matching, timing: Timing, issued: Flags) -> None:
-    job, rows, count = run.job, run.rows, run.batch.source.rows
-    settings, pooled, order = job.settings, job.settings.rule.pooled, matching.order
-    new, ready = issued.copy(), are_numbers(rows["outcome"])
-    new[count:] = False
-    ready[:count] &= new[:count]
-    ready[count:] &= rows["ticket"][count:] >= 0
-    issues, settles = (order if chosen.all() else order[chosen[order]] for chosen in (new, ready))
-    unit, shared = rows["series"], pooled and len(job.pools) < len(job.series)
-    if shared:
-        unit = job.pools_of(unit)
-    if shared or settings.issued:
-        issues = sort_by(issues, unit, timing.moment)
-    if shared or settings.issued or settings.known:
-        published = [ranks(rows["known"])[1]] if settings.known else []
-        settles = sort_by(settles, unit, timing.due, *published)
-    numbers = len(issues) * len(job.experts) * settings.widths["forecast"]
+def task_count(job: Job, issues: int) -> int:
+    """Into how many stretches to cut a schedule, for threads to take."""
+    numbers = issues * len(job.experts) * job.settings.widths["forecast"]
     threads = thread_count(numbers >= _WORTH_THREADS)
-    tasks = 1 if threads == 1 else min(_TASKS_PER_THREAD * threads, max(numbers // _LEAST_TASK, 4))
-    at_once = settings.settles_at_once and not pooled
-    if at_once and issues is settles and len(issues):
-        schedule = in_turn(issues, unit, job.tickets, tasks)
-        if schedule.jumps and matching.as_given and len(issues) == count:
-            listed = _as_listed(unit, len(job.series), job.tickets, tasks)
-            schedule = schedule if listed.jumps else listed
-    else:
-        schedule = interleave(
-            issues,
-            settles,
-            unit=unit,
-            moment=timing.moment,
-            due=timing.due,
-            ticket=rows["ticket"],
-            in_use=job.tickets,
-            finish=at_once,
-            tasks=tasks,
-        )
-    run_memories(run, schedule, timing.position)
-    if rows["ticket"].max() >= 0 and len(left := settles[look_up(rows["ticket"], settles) >= 0]):
-        # The job learns these when they fall due; the result counts them now.
-        run.final = job.memories["forecast"].copy(share_tickets=True)
-        settling = Schedule.of(SETTLE, left, rows["ticket"][left])
-        _run_memory(run, "forecast", run.final, settling, timing.position)
-    if timing.position is not None:
-        rows["position"] = timing.position
+    return 1 if threads == 1 else min(_TASKS_PER_THREAD * threads, max(numbers // _LEAST_TASK, 4))
 
 
-def _as_listed(series: Codes, series_count: int, in_use: int, tasks: int) -> Schedule:
-    """Each task takes some series, and their rows as they lie: quicker for a table by time."""
-    task = look_up((np.arange(series_count) * tasks // series_count).astype(np.int32), series)
-    return in_turn(sort_by(np.arange(len(series), dtype=np.int32), task), task, in_use, tasks)
+def wiring(name: str, sources: Mapping[str, Source], outputs: Mapping[str, Any]) -> dict[str, Any]:
+    """What the memory `name` reads and writes, by the names in `Call`.
+
+    `outputs` has room for each memory's results, and for any other output that is wanted.
+    """
+    values = sources["values"]
+    wires = {key: each for key, each in sources.items() if key not in ("values", "bands")}
+    wires |= {"source": values, "results": outputs[name]}
+    if name == "bands":
+        absent = [[None] * values.experts] * outputs[name].shape[-1]
+        return wires | {"source": sources.get(name) or Source(absent, values.rows)}
+    wires |= {mark: outputs[mark] for mark in MARKS if mark in outputs}
+    if name == "intervals":
+        return wires | {"centres": outputs["forecast"]}
+    return wires | {key: outputs[each] for key, each in _SIDE_OUTPUTS.items() if each in outputs}
 
 
-def run_memories(run: Run, schedule: Schedule, position: Codes | None) -> None:
-    for name, memory in run.job.memories.items():
-        if position is not None:
-            memory.grow(positions=int(position.max()) + 1)
-        _run_memory(run, name, memory, schedule, position)
-    if "bands" in run.outputs:
-        # The point forecast and the bands have separate weights, and must not cross.
-        bands, point = run.outputs["bands"], run.outputs["forecast"]
-        half = bands.shape[1] // 2
-        np.minimum(bands[:, :half], point, out=bands[:, :half], where=~np.isnan(point))
-        np.maximum(bands[:, half:], point, out=bands[:, half:], where=~np.isnan(point))
+@dataclass(frozen=True)
+class EngineRows:
+    """Rows as the engine reads them. Its outcomes are the "learned" ones, if `rows` has those."""
+
+    job: Job
+    batch: Batch
+    rows: Columns
+    sources: Mapping[str, Source]
+    given: Floats | None = None
+    """In a replay, the forecasts that the rows have had; NaN for a row that has had none."""
+
+    def runner(
+        self, memories: Mapping[str, Memory], schedule: Schedule, outputs: Columns
+    ) -> Runner:
+        runs, rows = [], self.rows
+        outcomes = rows.get("learned", rows["outcome"])
+        shared: dict[str, Any] = {"outcomes": outcomes}
+        shared |= {"series_of_row": rows.get("series"), "position_of_row": rows.get("position")}
+        for name, memory in memories.items():
+            wires = wiring(name, self.sources, outputs) | shared
+            wires["given"] = self.given if name == "forecast" else None
+            source = wires["source"]
+            if schedule.jumps:
+                # A row is read before its weights are written, so it can lie in their place.
+                wires["source"] = source.packed(
+                    wires.get("weights") if self.given is None else None
+                )
+            runs.append((memory.runner(schedule, **wires), source))
+
+        def run(cuts: list[int]) -> None:
+            for work, source in runs:
+                try:
+                    work(cuts)
+                except Fault as fault:
+                    raise self._explained(fault, source, outcomes) from None
+
+        return run
+
+    def _explained(self, fault: Fault, source: Source, outcomes: Floats) -> HedgerowError:
+        job, row, count = self.job, fault.row, self.batch.source.rows
+        if row < count:
+            place, values = self.batch.describe(row), source.take(slice(row, row + 1))[0]
+        else:
+            place, values = "A row of an earlier run", job.ledger["values"][row - count]
+        if fault.kind == BAD_OUTCOME:
+            return bad_outcome(place, job.settings.target, outcomes[row], job.settings.loss)
+        return refusal(fault.kind, place, values, job.experts, job.settings.rule, job.setup)
 
 
-def _run_memory(
-    run: Run, name: str, memory: Memory, schedule: Schedule, position: Codes | None
-) -> None:
-    batch, outputs = run.batch, run.outputs
-    source, extra = batch.source, {}
-    if name == "forecast":
-        extra = {"weights": outputs.get("weights"), "offsets": outputs.get("correction")}
-        extra |= {"regrets": run.regret, "trace": run.trace, "causes": outputs.get("causes")}
-    elif name == "bands":
-        absent = [[None] * source.experts] * outputs[name].shape[1]
-        source = batch.inputs.get("bands") or Source(absent, source.rows)
-    else:
-        extra = {"centres": outputs["forecast"]}
-    # A row is read before its weights are written, so until then it can lie in their place.
-    read = source.packed(extra.get("weights")) if schedule.jumps else source
-    clock = None
-    if run.job.clock in DATED and run.marks:
-        wall = run.rows["time"] + run.rows["offset"] if "offset" in run.rows else run.rows["time"]
-        clock = Source(wall[:, None, None])
-    try:
-        memory.run(
-            schedule,
-            source=read,
-            **{name: each for name, each in batch.inputs.items() if name != "bands"},
-            **({} if name == "bands" else run.marks),
-            clock=clock,
-            series_of_row=run.rows.get("series"),
-            position_of_row=position,
-            outcomes=run.rows["outcome"],
-            results=outputs[name],
-            **extra,
-        )
-    except Fault as fault:
-        raise _explain(run, fault, source) from None
+def room_for_results(job: Job, count: int) -> Columns:
+    return {name: np.empty((count, width)) for name, width in job.settings.widths.items()}
 
 
-def _explain(run: Run, fault: Fault, source: Source) -> HedgerowError:
-    job, row = run.job, fault.row
-    if row < source.rows:
-        place, values = run.batch.describe(row), source.take(slice(row, row + 1))[0]
-    else:
-        place, values = "A row of an earlier run", job.ledger["values"][row - source.rows]
-    if fault.kind == BAD_OUTCOME:
-        return bad_outcome(place, job.settings.target, run.rows["outcome"][row], job.settings.loss)
-    return refusal(fault.kind, place, values, job.experts, job.settings.rule, job.setup)
+def room_for_outputs(job: Job, count: int, *, keep_weights: bool, has_limits: bool) -> Columns:
+    outputs, is_stack = room_for_results(job, count), job.settings.rule.pooled
+    if keep_weights:
+        outputs["weights"] = np.empty((count, len(job.experts)))
+    if is_stack or has_limits:
+        outputs["correction"] = np.empty(outputs["forecast"].shape)
+    if is_stack and keep_weights:
+        outputs["causes"] = np.zeros((count, len(CAUSES) + len(job.context)))
+    return outputs
+
+
+def room_for_marks(job: Job, count: int) -> Columns:
+    """Only a stack and the intervals doubt their input."""
+    if not (job.settings.rule.pooled or job.settings.level):
+        return {}
+    sizes = zip(MARKS, (1, len(job.experts), len(job.context)), strict=True)
+    return {name: np.zeros((count, size), np.int8) for name, size in sizes}
+
+
+def keep_bands_apart(job: Job, outputs: Columns) -> None:
+    """The point forecast and the bands have separate weights, and must not cross."""
+    point, levels = outputs["forecast"], np.array(job.settings.band_levels)
+    for side, limit in [(levels < 0.5, np.minimum), (levels > 0.5, np.maximum)]:
+        limit(outputs["bands"], point, out=outputs["bands"], where=side & ~np.isnan(point))

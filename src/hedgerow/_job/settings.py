@@ -38,6 +38,8 @@ class Settings:
     level: tuple[float, ...] = ()
     bands: tuple[float, ...] = ()
     """The levels, in percent, of the experts' own intervals, which are combined as quantiles."""
+    tails: tuple[float, ...] = ()
+    """In place of `bands`, the experts' own quantile levels, if they are no central intervals."""
     block: Span = 1
     delay: Span = 0
     window: Span | None = None
@@ -62,14 +64,19 @@ class Settings:
     @cached_property
     def widths(self) -> dict[str, int]:
         """How many numbers each of the job's memories gives for a row."""
-        widths = {"bands": 2 * len(self.bands), "intervals": 2 * len(self.level)}
+        widths = {"bands": len(self.band_levels), "intervals": 2 * len(self.level)}
         components = len(self.quantiles) or len(self.classes) or 1
         return {"forecast": components} | {name: size for name, size in widths.items() if size}
 
     @property
+    def band_levels(self) -> tuple[float, ...]:
+        """The quantiles that the experts give beside their point forecasts."""
+        return self.tails or band_quantiles(self.bands)
+
+    @property
     def ends(self) -> tuple[float, ...]:
         """The quantiles at which the intervals around a point forecast end."""
-        return band_quantiles(self.level or self.bands)
+        return band_quantiles(self.level) or self.band_levels
 
     @property
     def ends_output(self) -> str:
@@ -136,6 +143,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "discount": lambda name, value: number(name, value, at_most=1),
     "seed": whole,
     "quantiles": _quantiles,
+    "tails": _quantiles,
     "block": lambda name, value: as_span(name, value, least=1),
     "window": lambda name, value: as_span(name, value, least=1),
     "delay": as_span,
@@ -151,7 +159,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
 # What concerns tables alone stays open for as long as a job has only been fed round by round.
 _OF_TABLES = {"delay", "target", "time", "series", "pool", "known", "lag", "hub", "timezone"}
 # What may change on a running job.
-CHANGEABLE = {"window", "context", "floor", "cap", "spelling"}
+CHANGEABLE = {"window", "level", "context", "floor", "cap", "spelling"}
 
 
 def read_settings(given: Mapping[str, Any]) -> dict[str, Any]:

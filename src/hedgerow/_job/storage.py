@@ -4,17 +4,17 @@ import hashlib
 import json
 import math
 import struct
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from datetime import date, datetime
 from pathlib import Path
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 
 from hedgerow._engine.memory import restored
 from hedgerow._job.job import BY_POOL, BY_SERIES, Columns, Job
+from hedgerow._job.keys import plain_key, read_plain_key
+from hedgerow._job.ledger import blank, column, size
 from hedgerow._job.migrations import migrated
 from hedgerow._job.settings import settings_from_plain, settings_to_plain
 from hedgerow._util.atomic import PathLike, destination, replacing
@@ -25,15 +25,13 @@ VERSION = 3
 _MAGIC = b"hedgerow state\n\0"
 _HEAD = struct.Struct("<16sQQ")  # magic, version, length of the header
 _DIGEST = hashlib.sha256().digest_size
-_FACTS = ("experts", "ignored", "labels", "lapsed", "clock", "time_format", "series", "pools")
+_FACTS = (
+    *("experts", "ignored", "context", "labels", "lapsed"),
+    *("clock", "key_clock", "time_format", "series", "pools"),
+)
 _ARRAYS = ("pool_of", *BY_SERIES, *BY_POOL)
 _TYPES = ("<f8", "<i8", "<i4", "|i1")
-_KEY_READERS: dict[str, Callable[[str], Hashable]] = {
-    "datetime": datetime.fromisoformat,
-    "date": date.fromisoformat,
-    "datetime64": np.datetime64,
-    "UUID": UUID,
-}
+CHECKPOINT = "checkpoint/"
 LOCK_WAIT = 600
 
 
@@ -42,19 +40,19 @@ def take_apart(job: Job) -> tuple[dict[str, Any], Columns]:
     header = {name: getattr(job, name) for name in _FACTS} | {
         "settings": settings_to_plain(job.settings),
         "prior": job.prior,
-        "context": job.context,
         "tickets": job.tickets if job.memories else 0,
+        "checkpoint_tickets": job.checkpoint["forecast"].counts()["tickets"]
+        if job.checkpoint
+        else None,
         "positions": {name: memory.positions for name, memory in job.memories.items()},
-        "waiting": [
-            [series, _plain_key(key), *held]
-            for series, keys in job.waiting.items()
-            for key, held in keys.items()
-        ],
+        "keys": _plain_keys(job.ledger),
     }
     arrays = {name: getattr(job, name) for name in _ARRAYS}
-    arrays |= {f"ledger/{name}": job.ledger[name] for name in sorted(job.ledger)}
-    for name, memory in job.memories.items():
-        arrays |= {f"{name}/{field}": values for field, values in memory.export().items()}
+    arrays |= {f"ledger/{name}": job.ledger[name] for name in sorted(job.ledger) if name != "key"}
+    checkpoint = job.at_checkpoint() if job.checkpoint else {}
+    for prefix, memories in [("", job.memories), (CHECKPOINT, checkpoint)]:
+        for name, memory in memories.items():
+            arrays |= {f"{prefix}{name}/{field}": each for field, each in memory.export().items()}
     return header, arrays
 
 
@@ -73,48 +71,55 @@ def put_together(
     header, arrays = migrated(dict(header), arrays, settings, version)
 
     def under(prefix: str) -> Columns:
-        found = (name.partition("/") for name in arrays)
-        return {rest: arrays[f"{prefix}/{rest}"] for first, _, rest in found if first == prefix}
+        return {name[len(prefix) :]: arrays[name] for name in arrays if name.startswith(prefix)}
 
-    job = Job(
-        settings,
-        context=header.get("context", []),
-        prior=header["prior"] and tuple(header["prior"]),
-        ledger=under("ledger"),
-    )
-    vars(job).update({name: header[name] for name in _FACTS})
+    job = Job(settings, prior=header["prior"] and tuple(header["prior"]), ledger=under("ledger/"))
+    vars(job).update({name: header[name] for name in _FACTS if name in header})
     vars(job).update({name: arrays[name].copy() for name in _ARRAYS})
-    for series, key, ticket, position in header["waiting"]:
-        job.waiting.setdefault(series, {})[_key(key)] = ticket, position
-    if not learned:
-        return job
-    for name, layout in job.layouts().items() if job.experts else ():
-        counts = {"series": len(job.series), "pools": len(job.pools), "tickets": header["tickets"]}
+    for row, key in header["keys"]:
+        job.ledger.setdefault("key", blank("key", size(job.ledger)))[row] = read_plain_key(key)
+    for name, layout in job.layouts().items() if job.experts and learned else ():
+        counts = {"series": len(job.series), "pools": len(job.pools)}
         counts["positions"] = header["positions"][name]
-        job.memories[name] = restored(layout, counts, job.pool_of, under(name))
-    _check_indexes(job)
+        for prefix, memories, tickets in [
+            ("", job.memories, header["tickets"]),
+            (CHECKPOINT, job.checkpoint, header["checkpoint_tickets"]),
+        ]:
+            if tickets is not None:
+                sizes, fields = counts | {"tickets": tickets}, under(f"{prefix}{name}/")
+                memories[name] = restored(layout, sizes, job.pool_of, fields)
+    _check_indexes(job, header)
     return job
 
 
-def _check_indexes(job: Job) -> None:
+def _check_indexes(job: Job, header: Mapping[str, Any]) -> None:
     """Compiled code trusts these, so a file with a fresh checksum must not be able to bend them."""
-    tickets, none = job.tickets if job.memories else 0, np.empty(0, np.int32)
-    positions = min((memory.positions for memory in job.memories.values()), default=1)
-    held = [held for keys in job.waiting.values() for held in keys.values()]
-    live = np.array(held, np.int32).reshape(-1, 2)
-    for values, least, limit in [
-        (job.pool_of, 0, len(job.pools)),
-        (job.ledger.get("series", none), 0, len(job.series)),
-        (job.ledger.get("ticket", none), -1, tickets),
-        (job.ledger.get("position", none), 0, positions),
-        (live[:, 0], 0, tickets),
-        (live[:, 1], 0, positions),
-        (np.array(list(job.waiting), np.int32), 0, len(job.series)),
-    ]:
+    positions = min(header["positions"].values(), default=1)
+    limits = {
+        "series": (0, len(job.series)),
+        "position": (0, positions),
+        "ticket": (-1, header["tickets"]),
+        "checkpoint_ticket": (-1, header["checkpoint_tickets"] or 0),
+        **dict.fromkeys(["issue_order", "settle_order"], (-1, 2 * size(job.ledger) + 1)),
+    }
+    checks = [(column(job.ledger, name), *ends) for name, ends in limits.items()]
+    for values, least, limit in [(job.pool_of, 0, len(job.pools)), *checks]:
         if values.dtype != np.int32 or not ((values >= least) & (values < limit)).all():
             raise IndexError("an index is out of range")
     if len(job.pool_of) != len(job.series) or len({len(c) for c in job.ledger.values()}) > 1:
         raise IndexError("columns differ in length")
+
+
+def _plain_keys(ledger: Columns) -> list[Any]:
+    """Each row's key that can be saved. Only an open row needs its key."""
+    plain = []
+    for row, key in enumerate(ledger["key"].tolist() if "key" in ledger else ()):
+        try:
+            plain += [] if key is None else [[row, plain_key(key)]]
+        except HedgerowError:
+            if ledger["ticket"][row] >= 0:
+                raise
+    return plain
 
 
 def save_job(job: Job, path: PathLike) -> None:
@@ -209,22 +214,3 @@ def locked(path: PathLike, wait: float = LOCK_WAIT) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def _plain_key(key: Hashable) -> Any:
-    key = key.item() if isinstance(key, np.generic) and key.dtype.kind != "M" else key
-    if isinstance(key, tuple):
-        return [_plain_key(item) for item in key]
-    for kind in (datetime, date, np.datetime64, UUID):
-        if isinstance(key, kind):
-            return {kind.__name__: str(key)}
-    if key is None or isinstance(key, str | int | float):
-        return key
-    raise HedgerowError(f"The key {key!r} cannot be saved: use text, numbers, dates or tuples.")
-
-
-def _key(plain: Any) -> Hashable:
-    if isinstance(plain, dict):
-        ((kind, text),) = plain.items()
-        return _KEY_READERS[kind](text)
-    return tuple(map(_key, plain)) if isinstance(plain, list) else plain

@@ -10,13 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from hedgerow._job.codes import look_up, paired_ranks, ranks, run_starts
-from hedgerow._job.job import MOST_POSITIONS, Columns, Job
+from hedgerow._job.job import MOST_POSITIONS, Job
+from hedgerow._job.ledger import FOREVER, Columns
 from hedgerow._job.spans import Duration, Span
 from hedgerow._util.arrays import Codes, Flags, Ticks
 from hedgerow._util.ticks import DATED, DAY
 from hedgerow.errors import HedgerowError
-
-FOREVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,11 @@ class Timeline:
         """For each time, the index of its pool's first."""
         return _first_of_run(run_starts(self.pool))
 
+    def opening(self, job: Job) -> Codes:
+        """For each of the job's pools, the index of the first time in its window."""
+        pools = np.arange(len(job.pools), dtype=np.int32)
+        return first_reaching(self.pool, self.time, pools, job.oldest)
+
     def on(self, span: Span) -> Ticks:
         """The times on the clock by which `span` is measured."""
         return self.wall if isinstance(span, Duration) and span.calendar else self.time
@@ -68,6 +72,21 @@ class Timing:
     """`due` for each step, as far as the settings alone decide it."""
     block_start: Ticks | None
     """For each step, the first of its block; None if rows carry their own issue times."""
+    moments: Timeline
+
+
+@dataclass(frozen=True)
+class Ordering:
+    """How a run's rows were ordered and timed."""
+
+    order: Codes
+    """The rows that have a place in the window, by series, time and issue time."""
+    steps: Timeline
+    timing: Timing
+    issued: Flags
+    """Those of them that have a forecast, from this run or an earlier one."""
+    timed: Flags
+    """All rows but the single rounds whose key was no time."""
 
 
 def _first_of_run(starts: Flags) -> Ticks:
@@ -91,7 +110,7 @@ def time_rows(job: Job, rows: Columns, steps: Timeline, forecast: Flags) -> Timi
     """Work out the timing of `rows`, of which those marked `forecast` have experts' values."""
     settings = job.settings
     for name in ("block", "delay", "lag", "window"):
-        if isinstance(getattr(settings, name), Duration) and job.clock not in DATED:
+        if isinstance(getattr(settings, name), Duration) and job.clock not in (None, *DATED):
             shown = "known" if name == "lag" else name
             raise HedgerowError(f"{shown} is a duration, which needs a time column of dates.")
     if settings.lag and job.clock == "decimal":
@@ -110,20 +129,17 @@ def time_rows(job: Job, rows: Columns, steps: Timeline, forecast: Flags) -> Timi
                 within = steps.time % settings.block
             within = np.minimum(within, MOST_POSITIONS - 1)
             position = look_up(within.astype(np.int32), steps.of_row)
-    if position is not None and job.ledger:
-        # A row settles where it was issued, even if rows before it have left the ledger since.
-        position[len(position) - len(job.ledger["position"]) :] = job.ledger["position"]
     if settings.lag:
         limits, known = moments.on(settings.lag), steps.later(settings.lag)
         step_due = np.maximum(step_due, first_reaching(moments.pool, limits, steps.pool, known))
     due = look_up(step_due, steps.of_row)
-    if settings.known:
+    if "known" in rows:
         pool = job.pools_of(rows["series"])
         published = first_reaching(moments.pool, moments.time, pool, rows["known"])
         due = np.maximum(due, published)
     if settings.issued:
         due = np.maximum(due, moment + np.int32(1))
-    return Timing(moment, due, position, step_due, block_start)
+    return Timing(moment, due, position, step_due, block_start, moments)
 
 
 def _by_block(job: Job, steps: Timeline) -> tuple[Timeline, Ticks, Codes]:
@@ -136,7 +152,8 @@ def _by_block(job: Job, steps: Timeline) -> tuple[Timeline, Ticks, Codes]:
     elif block == 1 or counted:
         number = steps.time // block
     else:
-        number = (np.arange(len(steps.time)) - steps.first + job.forgotten[steps.pool]) // block
+        skipped = job.forgotten - steps.opening(job)
+        number = (np.arange(len(steps.time)) + skipped[steps.pool]) // block
     starts = run_starts(steps.pool, number)
     heads, of_step = np.flatnonzero(starts), np.cumsum(starts, dtype=np.int32) - np.int32(1)
     wall = (period if isinstance(block, Duration) else steps.wall)[heads] - 1

@@ -13,6 +13,8 @@ from hedgerow._util.arrays import Floats, Ticks
 SECOND = 1_000_000
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 DATED = ("local", "zoned")
+_EPOCH, _EPOCH_UTC = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
 _MAGNITUDE_BITS = np.int64(2**63 - 1)
 
 
@@ -31,16 +33,13 @@ def decimal_times(ticks: Ticks) -> Floats:
 
 def time_of(tick: int, kind: str | None) -> datetime | float:
     if kind in DATED:
-        zone = UTC if kind == "zoned" else None
-        return datetime(1970, 1, 1, tzinfo=zone) + timedelta(microseconds=int(tick))
+        return (_EPOCH_UTC if kind == "zoned" else _EPOCH) + int(tick) * _TICK
     return decimal_times(np.array([tick], np.int64)).item() if kind == "decimal" else int(tick)
 
 
-def tick_of(time: datetime, kind: str | None) -> int | None:
-    """The inverse of `time_of`; None for a date that cannot be compared with times of this kind."""
-    if kind != ("zoned" if time.tzinfo else "local"):
-        return None
-    return (time - datetime(1970, 1, 1, tzinfo=time.tzinfo and UTC)) // timedelta(microseconds=1)
+def tick_of(time: datetime) -> int:
+    """The inverse of `time_of`, for a date."""
+    return (time - (_EPOCH_UTC if time.tzinfo else _EPOCH)) // _TICK
 
 
 def show_time(tick: int, kind: str) -> str:

@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hedgerow._job.batch import SEPARATOR, Batch
+from hedgerow._job.batch import SEPARATOR, Batch, Outcomes
 from hedgerow._job.inputs import is_path
 from hedgerow._job.job import Job
+from hedgerow._job.ledger import FOREVER
 from hedgerow._job.opening import code_outcomes
-from hedgerow._util.arrays import Floats, Ticks
-from hedgerow.errors import HedgerowError
+from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.batches import Stacked, batch_from_table
 from hedgerow.tables.columns import class_labels
 from hedgerow.tables.frames import Frame, cells_of
 from hedgerow.tables.long import LongTable
 from hedgerow.tables.request import Request
 from hedgerow.tables.times import read_times
-from hedgerow.tables.truth import Truth
+from hedgerow.tables.truth import VERSION, Truth
+
+_WITHDRAWN = "hedgerow withdrawn"
 
 
 def as_polars(table: Any, text: Sequence[str] = ()) -> pl.DataFrame:
@@ -39,9 +41,9 @@ def read_batch(
     stacked: Stacked | None = None,
 ) -> tuple[Job, Batch]:
     """`request` has its roles filled in. `truth` is a table, and the name of the target in it."""
-    outcomes = None
+    outcomes, is_dated = None, False
     if truth is not None:
-        frame, request, outcomes = _joined(frame, request, *truth)
+        frame, request, outcomes, is_dated = _joined(frame, request, *truth)
     job, batch = batch_from_table(
         frame,
         request.outcomes,
@@ -53,9 +55,42 @@ def read_batch(
         time_format=request.time_format,
         stacked=stacked,
     )
-    if outcomes is not None:
-        batch.truth = _EarlierOutcomes(job, outcomes)
+    if outcomes is not None and (job.ledger or is_dated):
+        batch.truth = _Versions(job, outcomes, is_dated)
+    if request.retract is not None:
+        keys = [*job.settings.pool, *job.settings.series]
+        add_retractions(job, batch, as_polars(request.retract, keys), request.time_format)
     return job, batch
+
+
+def add_retractions(job: Job, batch: Batch, table: pl.DataFrame, time_format: str | None) -> None:
+    """Withdraw the outcomes of the series and times that `table` lists."""
+    settings, frame = job.settings, Frame(table)
+    if not settings.time:
+        raise HedgerowError("retract is matched by time, so the forecasts need a time column.")
+    keys = list(dict.fromkeys([*settings.pool, *settings.series]))
+    if lacking := [
+        name
+        for name in settings.series
+        if not frame.find(name) and len(job.series) != 1 and name not in settings.pool
+    ]:
+        raise HedgerowError(
+            f"retract has no column {listing(lacking)} to say which series it means."
+        )
+    versions = [name for name in table.columns if name.lower() in (VERSION, settings.known)]
+    withdrawn = Truth(
+        LongTable(table.drop(versions).with_columns(pl.lit(0.0).alias(_WITHDRAWN))),
+        target=_WITHDRAWN,
+        time=settings.time,
+        series=keys,
+        known=None,
+        labels=False,
+        time_format=time_format,
+        preferred=job.time_format,
+    )
+    if len(table) and batch.time and withdrawn.kind != batch.time.kind:
+        raise HedgerowError("The times in retract are not of the same kind as the forecasts'.")
+    batch.retractions = _Versions(job, withdrawn, is_dated=False, withdraws=True)
 
 
 class _Joined(Frame):
@@ -75,7 +110,8 @@ class _Joined(Frame):
 
 def _joined(
     frame: Frame, request: Request, table: LongTable, column: str
-) -> tuple[Frame, Request, Truth]:
+) -> tuple[Frame, Request, Truth, bool]:
+    """The frame with each row's first outcome, and whether the truth's versions have dates."""
     target, known = request.setting("target", "y"), request.setting("known")
     if request.outcomes is not None or (target in frame.names and frame[target].count()):
         raise HedgerowError("The outcomes are given twice: with the forecasts, and as the truth.")
@@ -99,12 +135,14 @@ def _joined(
     running = bool(saved and saved.has_run)
     found = truth.match(keys, times, running)
     columns = {target: truth.outcomes.gather(found)}
-    is_open = not (known or request.setting("lag") or running)
-    if is_open and truth.version and not truth.is_one_download(times):
+    is_dated = truth.version is not None and (
+        known == truth.version or not truth.is_one_download(times)
+    )
+    if is_dated and not (known or request.setting("lag") or running):
         request = request.giving(known=(known := truth.version))
     if truth.published is not None and known == truth.version:
         columns[known] = truth.published.gather(found)
-    return _Joined(frame, columns), request, truth
+    return _Joined(frame, columns), request, truth, is_dated
 
 
 def _may_take_labels(frame: Frame, request: Request) -> bool:
@@ -118,21 +156,23 @@ def _may_take_labels(frame: Frame, request: Request) -> bool:
 
 
 @dataclass(frozen=True)
-class _EarlierOutcomes:
-    """Looks up the outcomes of the rows that a saved job still has open."""
+class _Versions:
+    """Looks up all that a second table says of a job's series."""
 
     job: Job
     truth: Truth
+    is_dated: bool
+    withdraws: bool = False
 
-    def __call__(self, names: list[str], ticks: Ticks) -> tuple[Floats, Ticks | None]:
-        settings, truth = self.job.settings, self.truth
-        parts = pl.Series(names).str.split(SEPARATOR).list
+    def __call__(self, names: list[str]) -> Outcomes:
+        settings, parts = self.job.settings, pl.Series(names).str.split(SEPARATOR).list
         # Counted from the end, since a pool without columns still has a name.
         roles = [*settings.pool, *(settings.series or [""])][::-1]
-        keys = pl.DataFrame({name: parts.get(-1 - roles.index(name)) for name in truth.keys})
-        found = truth.find(keys, ticks)
-        outcomes = truth.outcomes.gather(found)
-        coded = code_outcomes(self.job, cells_of(outcomes), lambda _: "In the truth")
-        if truth.version != settings.known or not len(truth.outcomes):
-            return coded, None
-        return coded, np.where(np.isnan(coded), ticks, truth.published_at[found.fill_null(0)])
+        keys = {name: parts.get(-1 - roles.index(name)) for name in self.truth.keys}
+        series, ticks, dates, values = self.truth.of_series(pl.DataFrame(keys or {"": names}))
+        coded = np.full(len(series), np.nan)
+        if not self.withdraws:
+            coded = code_outcomes(self.job, cells_of(values), lambda _: "In the truth")
+        return Outcomes(
+            series, ticks, dates if self.is_dated else np.full(len(dates), FOREVER), coded
+        )

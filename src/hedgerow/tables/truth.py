@@ -1,15 +1,15 @@
 """Outcomes that live in a table of their own, matched to the rows that forecast them."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
 
-from hedgerow._util.arrays import Ticks
+from hedgerow._util.arrays import Codes, Ticks
 from hedgerow._util.ticks import show_time
-from hedgerow.errors import HedgerowError, HedgerowWarning, listing
+from hedgerow.alerts import alert
+from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.frames import TEXT, Frame, without_nan
 from hedgerow.tables.long import LongTable, first_column
 from hedgerow.tables.times import Times, read_times
@@ -17,7 +17,9 @@ from hedgerow.tables.times import Times, read_times
 OUTCOME_COLUMNS = ("y", "observation", "oracle_value")
 TIME_COLUMNS = ("target_end_date", "target_date", "time", "ds", "date")
 VERSION = "as_of"
-_TICK, _ROW, _OUTCOME, _ORDER = (f"hedgerow {name}" for name in ("tick", "row", "outcome", "order"))
+_TICK, _ROW, _OUTCOME, _ORDER, _SERIES = (
+    f"hedgerow {name}" for name in ("tick", "row", "outcome", "order", "series")
+)
 
 
 @contextmanager
@@ -30,7 +32,7 @@ def blaming_truth() -> Iterator[None]:
 
 
 class Truth:
-    """One outcome for each series and time. Of several versions, the first stands."""
+    """The versions of each series and time's outcome. `find` gives the first."""
 
     def __init__(
         self,
@@ -62,13 +64,13 @@ class Truth:
                 pl.lit(order.ticks if order else 0).alias(_ORDER),
                 pl.int_range(pl.len()).alias(_ROW),
             )
-            first = self._first_versions(table, versions.drop_nulls([*self.keys, _TICK, _OUTCOME]))
+            versions = self._distinct(table, versions.drop_nulls([*self.keys, _TICK, _OUTCOME]))
+        first, self._versions = versions.unique([*self.keys, _TICK], keep="first"), versions
         self.kind, self.outcomes = times.kind, first[_OUTCOME]
         self.published = None if dates is None else dates.gather(first[_ROW])
-        self.published_at: Ticks = first[_ORDER].to_numpy()
         self._places = first.select(*self.keys, _TICK).with_row_index(_ROW)
 
-    def _first_versions(self, table: LongTable, versions: pl.DataFrame) -> pl.DataFrame:
+    def _distinct(self, table: LongTable, versions: pl.DataFrame) -> pl.DataFrame:
         keys = [*self.keys, _TICK]
         distinct = versions.unique([*keys, _ORDER, _OUTCOME], keep="first", maintain_order=True)
         pairs = distinct.select(row=_ROW, other=pl.first(_ROW).over(*keys, _ORDER))
@@ -80,12 +82,26 @@ class Truth:
                 f"contradicts row {table.number(other)}, which is for the same time. Name the "
                 f"column that tells them apart as `series`, or date revisions in {VERSION!r}",
             )
-        return distinct.sort(_ORDER).unique(keys, keep="first")
+        return distinct.sort(_ORDER)
 
     def find(self, keys: pl.DataFrame, ticks: Ticks) -> pl.Series:
         """For each series and time, its index among `outcomes`, or null."""
         asked = pl.DataFrame([*self._respelled(keys), pl.Series(_TICK, ticks)])
         return asked.join(self._places, asked.columns, "left", maintain_order="left")[_ROW]
+
+    def of_series(self, keys: pl.DataFrame) -> tuple[Codes, Ticks, Ticks, pl.Series]:
+        """Each version for these series: its index among them, its time, its date and its value."""
+        series = pl.DataFrame(
+            [*self._respelled(keys), pl.int_range(len(keys), eager=True).alias(_SERIES)]
+        )
+        found = series.join(
+            self._versions,
+            self.keys or None,
+            "inner" if self.keys else "cross",
+            maintain_order="right",
+        )
+        index, ticks, dates = (found[name].to_numpy() for name in (_SERIES, _TICK, _ORDER))
+        return index.astype(np.int32), ticks, dates.astype(np.int64), found[_OUTCOME]
 
     def match(self, keys: pl.DataFrame, times: Times, running: bool) -> pl.Series:
         """`find`, but refusing tables that cannot be meant for each other.
@@ -93,7 +109,7 @@ class Truth:
         A job that is `running` may be sent only a new series' rows, so it is merely warned.
         """
         found = self.find(keys, times.ticks)
-        if not len(self.outcomes):
+        if not len(self.outcomes) or not len(times.ticks):
             return found
         self._check_series(keys.unique(maintain_order=True), running)
         start, end = times.ticks.min(), self._places[_TICK].to_numpy().max()
@@ -113,8 +129,8 @@ class Truth:
 
         That is when it was fetched, and says nothing of when each outcome came out.
         """
-        dates = np.unique(self.published_at)
-        return len(dates) == 1 and bool(dates[0] > times.ticks.min())
+        dates = self._versions[_ORDER].unique()
+        return len(dates) == 1 and bool(len(times.ticks)) and bool(dates[0] > times.ticks.min())
 
     def _respelled(self, keys: pl.DataFrame) -> list[pl.Series]:
         with blaming_truth():
@@ -204,4 +220,4 @@ def _show(keys: pl.DataFrame) -> str:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, HedgerowWarning, stacklevel=2)
+    alert("unmatched_truth", message)

@@ -16,17 +16,22 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hedgerow._engine.memory import Memory
 from hedgerow._job.batch import SEPARATOR
 from hedgerow._job.job import BY_POOL, BY_SERIES, Columns, Job
+from hedgerow._job.ledger import column, stacked
+from hedgerow._job.levels import change_levels
+from hedgerow._job.log import as_columns
 from hedgerow._job.settings import CHANGEABLE, settings_to_plain
-from hedgerow._job.storage import VERSION, put_together, take_apart
-from hedgerow._util.arrays import Ticks
+from hedgerow._job.storage import CHECKPOINT, VERSION, put_together, take_apart
+from hedgerow._util.arrays import Codes, Flags, Ticks
 from hedgerow.errors import StateError, listing
 from hedgerow.losses import BaseLoss
 
 HEADER = "hedgerow_header"
 _KINDS = ("pool", "series", "ticket", "ledger")
 BLOBS = (HEADER, *(f"hedgerow_{kind}" for kind in _KINDS))
+_TICKETS = ("ticket", "checkpoint_ticket")
 _KIND_OF_SCOPE = {"position": "pool", "cell": "series"}
 # Arrow and the JVM both count a batch's bytes in 32 bits.
 _BATCH_BYTES, _MOST_BYTES = 2**25, 2**31 - 2**26
@@ -39,7 +44,7 @@ def state_schema(keys: Sequence[str]) -> pa.Schema:
 
 def to_table(job: Job) -> pa.Table:
     """The rows of a job whose ledger is in the order of its series, as a finished one's is."""
-    header, arrays = take_apart(job)
+    header, arrays = take_apart(_with_shared_tickets(job))
     pools = len(header.pop("pools"))
     groups: dict[str, Columns] = {kind: {} for kind in _KINDS}
     for name in arrays.keys() - {"pool_of"}:
@@ -48,13 +53,18 @@ def to_table(job: Job) -> pa.Table:
     owners: Columns = {"pool": np.arange(pools), "series": job.pool_of}
     owners["ledger"] = owners["ticket"] = np.empty(0, np.int32)
     if ledger := job.ledger:
-        owner, held = job.pool_of[ledger["series"]], ledger["ticket"] >= 0
+        owner, held = job.pool_of[ledger["series"]], _holds_ticket(ledger)
         owners |= {"ledger": owner, "ticket": owner[held]}
         # Indexes are made local to the pool. Tickets are in the ledger's order, so a flag will do.
         first = np.searchsorted(job.pool_of, owner).astype(np.int32)
-        groups["ledger"] |= {"ledger/series": ledger["series"] - first, "ledger/ticket": held}
+        groups["ledger"] |= {f"ledger/{name}": column(ledger, name) >= 0 for name in _TICKETS}
+        groups["ledger"]["ledger/series"] = ledger["series"] - first
     records = {kind: _packed(groups[kind], len(owners[kind])) for kind in _KINDS}
-    header |= {"version": VERSION, "tickets": 0}
+    header |= {
+        "version": VERSION,
+        "tickets": 0,
+        "checkpoint_tickets": 0 if job.checkpoint else None,
+    }
     header["records"] = {kind: records[kind].dtype.descr for kind in _KINDS}
     packed = zlib.compress(json.dumps(header).encode())
     columns = [(np.frombuffer(packed * pools, np.uint8), len(packed) * np.arange(pools + 1))]
@@ -69,8 +79,24 @@ def to_table(job: Job) -> pa.Table:
     return pa.Table.from_batches(_batches(job, texts, columns), state_schema(keys))
 
 
+def _holds_ticket(ledger: Columns) -> Flags:
+    return np.asarray(np.maximum(*(column(ledger, name) for name in _TICKETS)) >= 0)
+
+
+def _with_shared_tickets(job: Job) -> Job:
+    """A copy whose memories and checkpoint each have a ticket for every row that holds either."""
+    job, held = copy.copy(job), _holds_ticket(job.ledger)
+    for place, name in zip(("memories", "checkpoint"), _TICKETS, strict=True):
+        memories = {key: memory.sharing() for key, memory in getattr(job, place).items()}
+        for memory in memories.values():
+            tickets = np.vstack([memory.arrays["ticket"], memory.layout.blank["ticket"]])
+            memory.arrays["ticket"] = tickets[column(job.ledger, name)[held]]
+        setattr(job, place, memories)
+    return job
+
+
 def _kind(job: Job, name: str) -> str:
-    first, _, field = name.partition("/")
+    first, _, field = name.removeprefix(CHECKPOINT).partition("/")
     if first in job.memories:
         scope = job.memories[first].layout.saved[field].scope
         return _KIND_OF_SCOPE.get(scope, scope)
@@ -149,16 +175,23 @@ def _read(
                 arrays |= {name: records[name] for name in dtype.names or ()}
         places, series = np.arange(len(pools), dtype=np.int32), arrays.pop("name").tolist()
         arrays["pool_of"] = np.repeat(places, counts["series"])
-        held = arrays.get("ledger/ticket", np.empty(0, bool))
         owners = np.repeat(places, counts["ledger"])
+        flags = {name: arrays[name] for name in arrays.keys() & {f"ledger/{n}" for n in _TICKETS}}
+        held = np.logical_or.reduce([np.zeros(len(owners), bool), *flags.values()])
         tickets = np.bincount(owners[held], minlength=len(pools))
         if (counts["pool"] != 1).any() or (tickets != counts["ticket"]).any():
             raise ValueError("its columns do not belong together")
         if len(held):
             first = np.cumsum(counts["series"]) - counts["series"]
             arrays["ledger/series"] = arrays["ledger/series"] + first.astype(np.int32)[owners]
-            arrays["ledger/ticket"] = np.where(held, held.cumsum() - 1, -1).astype(np.int32)
+            for name, holds in flags.items():
+                arrays[name] = np.where(holds, held.cumsum() - 1, -1).astype(np.int32)
         header |= {"series": series, "pools": pools, "tickets": int(tickets.sum())}
+        if header.get("checkpoint_tickets") is not None:
+            header["checkpoint_tickets"] = header["tickets"]
+        if "ledger/issue_order" in arrays:  # other pools took their turns in between
+            order = np.stack([arrays[f"ledger/{name}_order"] for name in ("issue", "settle")], 1)
+            arrays |= {f"ledger/{name}": values for name, values in as_columns(order).items()}
         job = put_together(header, arrays, header["version"], loss)
     except StateError:
         raise
@@ -185,7 +218,10 @@ def _conform(job: Job, template: Job) -> None:
         differing.append("experts")
     if differing:
         raise StateError(f"The state mixes rows of jobs that differ in {listing(differing)}.")
-    job.settings, job.ignored = template.settings, template.ignored
+    if template.context[: len(job.context)] != job.context:
+        raise StateError("The state mixes rows of jobs that differ in their context.")
+    level, job.settings, job.ignored = job.settings.level, template.settings, template.ignored
+    change_levels(job, level)
     job.time_format, job.has_run_elsewhere = template.time_format, True
     job.admit(template.experts)
 
@@ -196,38 +232,38 @@ def _joined(jobs: list[Job]) -> Job:
         raise StateError("The state mixes rows of jobs with different kinds of times.")
     whole = copy.copy(jobs[0])
     whole.lapsed = any(job.lapsed for job in jobs)
-    whole.series, whole.pools, ledgers, pool_of, tickets = [], [], [], [], 0
+    whole.series, whole.pools, pool_of, tickets = [], [], [], dict.fromkeys(_TICKETS, 0)
     for job in jobs:
+        job.start_log()
         pool_of.append(job.pool_of + np.int32(len(whole.pools)))
-        if ledger := job.ledger:
-            ledger["series"] += len(whole.series)
-            ledger["ticket"][ledger["ticket"] >= 0] += tickets
-            ledgers.append(ledger)
+        for name, memories in zip(_TICKETS, (job.memories, job.checkpoint), strict=True):
+            if job.ledger:
+                job.ledger[name][job.ledger[name] >= 0] += tickets[name]
+            tickets[name] += memories["forecast"].counts()["tickets"]
+        if job.ledger:
+            job.ledger["series"] += len(whole.series)
         whole.series += job.series
         whole.pools += job.pools
-        tickets += job.tickets
     whole.pool_of = np.concatenate(pool_of)
     for name in (*BY_SERIES, *BY_POOL):
         setattr(whole, name, np.concatenate([getattr(job, name) for job in jobs]))
-    # Only the weights are optional, and a run that did not keep them leaves them empty.
-    whole.ledger = {
-        name: np.concatenate(
-            [
-                each[name]
-                if name in each
-                else np.full((len(each["time"]), *like.shape[1:]), np.nan)
-                for each in ledgers
-            ]
+    whole.ledger = stacked([job.ledger for job in jobs if job.ledger])
+    for place in ("memories", "checkpoint"):
+        parts = [getattr(job, place) for job in jobs]
+        setattr(
+            whole,
+            place,
+            {name: _stacked([each[name] for each in parts], whole.pool_of) for name in parts[0]},
         )
-        for name, like in {name: each[name] for each in ledgers for name in each}.items()
+    return whole
+
+
+def _stacked(memories: list[Memory], pool_of: Codes) -> Memory:
+    for memory in memories:
+        memory.grow(positions=max(each.positions for each in memories))
+    whole = memories[0].sharing()
+    whole.arrays = {
+        scope: np.concatenate([each.arrays[scope] for each in memories]) for scope in whole.arrays
     }
-    for name, memory in whole.memories.items():
-        memories = [job.memories[name] for job in jobs]
-        for each in memories:
-            each.grow(positions=max(other.positions for other in memories))
-        memory.arrays = {
-            scope: np.concatenate([each.arrays[scope] for each in memories])
-            for scope in memory.arrays
-        }
-        memory.pool_of = whole.pool_of
+    whole.pool_of = pool_of
     return whole

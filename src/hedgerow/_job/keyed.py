@@ -1,0 +1,275 @@
+"""What a live job does with a key: find its row, repeat it, complete it, settle it or revise it."""
+
+import math
+from collections.abc import Hashable
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._engine.faults import LARGEST
+from hedgerow._job.keys import Key, read_key
+from hedgerow._job.ledger import BEFORE_CHECKPOINT, NOT_YET, Columns
+from hedgerow._job.live import LiveJob
+from hedgerow._job.matching import differs
+from hedgerow._job.notices import UNLEARNED
+from hedgerow._job.rounds import Round
+from hedgerow._job.rows import check_outcomes
+from hedgerow._util.arrays import Floats
+from hedgerow._util.ticks import DATED
+from hedgerow.alerts import Alert
+from hedgerow.errors import HedgerowError, listing
+
+
+class Refused(Exception):
+    """A fault of the engine in settling a round, on its way to the layer that can name it."""
+
+    def __init__(self, status: int, round: Round) -> None:
+        self.status, self.round = status, round
+
+
+class Earlier(NamedTuple):
+    """The rows that a key already names."""
+
+    rows: list[int]
+    given: Floats | None = None
+    """Their forecast, if it stands. Otherwise a new round takes their place."""
+    outcome: float = math.nan
+    """An outcome that came before any forecast."""
+
+
+def as_time(live: LiveJob, index: int, key: Key) -> Key | None:
+    """The key, if it is the job's kind of time."""
+    job = live.job
+    if job.clock is None and key.kind:
+        job.key_clock = job.key_clock or key.kind
+    if key.kind is None or key.kind != (job.clock or job.key_clock):
+        return None
+    # A number from before the window is more likely an order's than a time.
+    is_number = key.kind not in DATED
+    return (
+        None
+        if is_number
+        and _is_sealed(live, index, key)
+        and not live.books.remembered(index, key, True)
+        else key
+    )
+
+
+def _is_sealed(live: LiveJob, index: int, key: Key) -> bool:
+    job = live.job
+    return key.kind == job.clock and index < len(job.sealed) and key.tick <= job.sealed[index]
+
+
+def cells_of(live: LiveJob, round: Round) -> Columns:
+    return live.books.cells_of(round.row, round.content, live.row.record.dtype)
+
+
+def earlier_forecast(live: LiveJob, index: int, key: Key, time: Key | None) -> Earlier | None:
+    """What the loaded row repeats. If it completes an open one, it gets that one's values too."""
+    books, values = live.books, live.values
+    live.repeated.pop(index, None)
+    if rounds := _open(live, index, key.name):
+        cells = cells_of(live, rounds[-1])
+        is_absent = np.isnan(cells["values"])
+        if live.job.settings.issued or not (is_absent & ~np.isnan(values)).any():
+            return Earlier([], _repeated(live, cells))
+        values[:] = np.where(is_absent, values, cells["values"])
+        for name in cells.keys() & {"inputs/context", "inputs/limits"}:
+            loaded = live.row.cells[name][0]
+            np.copyto(loaded, cells[name], where=np.isnan(loaded))
+        return Earlier([round.row for round in rounds if round.row >= 0])
+    if not (rows := books.remembered(index, key, time is not None)):
+        if time and _is_sealed(live, index, time):
+            raise HedgerowError(
+                f"The key {key.name} is older than the job's window, so its row may have been "
+                "learned already. To forecast it anyway, use peek."
+            )
+        return None
+    cells, outcome = (
+        books.cells_of(rows[-1], b"", live.row.record.dtype),
+        books.outcome_of(rows[-1]),
+    )
+    if np.isnan(cells["values"]).all():
+        return Earlier(rows, None, outcome)
+    if time is None or (outcome != outcome and books.settle_order(rows[-1]) == NOT_YET):
+        return Earlier(rows)  # a name that is used again, or a forecast that was discarded
+    if not (differs(values, cells["values"]) & ~np.isnan(values + cells["values"])).any():
+        live.repeated[index] = key.name
+        return Earlier(rows, _repeated(live, cells))
+    if live.job.clock is None:
+        return Earlier(rows)  # no table has said that these keys are times
+    raise HedgerowError(
+        f"The row for {key.name} was combined from other values, and has its outcome. Its "
+        "forecast cannot change."
+    )
+
+
+def _repeated(live: LiveJob, cells: Columns) -> Floats:
+    if "intervals" in live.row.cells:
+        live.row.cells["intervals"][0] = cells.get("intervals", np.nan)
+    return cells["forecast"]
+
+
+def prepare(live: LiveJob, index: int, key: Key | None, time: Key | None) -> int | None:
+    """Before an issue, learn the outcomes that are due. Return its position, if its time tells."""
+    if (is_dated := key is not None and key.kind in DATED) or live.is_dated:
+        live.row.cells["inputs/clock"].fill(key.tick + key.offset if key and is_dated else np.nan)
+        live.is_dated = is_dated
+    if not (live.held or (time and live.job.settings.block != 1)):
+        return None
+    due, position = live.take_due(index, time)
+    faults = [live.learn(round, outcome) for round, outcome, _ in due]
+    if any(faults):
+        raise HedgerowError("An outcome that was held back has a loss that is not finite.")
+    return position
+
+
+def supersede(live: LiveJob, index: int, name: Hashable, earlier: Earlier) -> None:
+    live.row.free += [round.ticket for round in _close(live, index, name)]
+    live.books.superseded += earlier.rows
+
+
+def enter(live: LiveJob, round: Round, name: Hashable, earlier: Earlier | None) -> None:
+    """Book a new round that has a key."""
+    index = round.series
+    live.books.rows[index, name] = round.row
+    if earlier and earlier.outcome == earlier.outcome:
+        _close(live, index, name)
+        live.books.outcomes[round.row] = earlier.outcome
+        live.hold(round, earlier.outcome)
+
+
+def _open(live: LiveJob, index: int, name: Hashable) -> list[Round]:
+    if round := live.waiting[index].get(name):
+        return [round]
+    return live.books.from_tables.get((index, name), []) if live.books.from_tables else []
+
+
+def _close(live: LiveJob, index: int, name: Hashable) -> list[Round]:
+    if round := live.waiting[index].pop(name, None):
+        return [round]
+    return live.books.from_tables.pop((index, name), [])
+
+
+def open_keys(live: LiveJob, index: int) -> list[Hashable]:
+    # A zoned time is shown in UTC, in which the two hours at a clock change differ.
+    rounds = live.waiting[index].items()
+    own = [name if r.key is None or isinstance(r.key, datetime) else r.key for name, r in rounds]
+    return [*(name for series, name in live.books.from_tables if series == index), *own]
+
+
+def find_open(live: LiveJob, index: int, key: Hashable) -> tuple[Hashable, list[Round]] | None:
+    """The name of an open key, and its rounds; without a key, those of the only open forecast."""
+    if key is None:
+        if index in live.repeated:
+            return None
+        names = list(live.waiting[index]) or open_keys(live, index)
+        return (names[0], _open(live, index, names[0])) if len(names) == 1 else None
+    name = key if type(key) is int else read_key(key, live.job).name
+    return (name, rounds) if (rounds := _open(live, index, name)) else None
+
+
+def settle(live: LiveJob, index: int, series: Hashable, key: Hashable, outcome: float) -> None:
+    if (found := find_open(live, index, key)) is None:
+        revise(
+            live,
+            index,
+            series,
+            live.repeated.pop(index, None) if key is None else key,
+            outcome,
+            False,
+        )
+        return
+    if outcome != outcome:
+        if key is None:
+            discard(live, index, series, None)
+        return
+    (name, rounds), job = found, live.job
+    time = rounds[0].time
+    # Other series of the pool may still be forecast for this time, and must not know its outcome.
+    is_held = (
+        time is not None
+        and job.settings.rule.pooled
+        and (time.kind in DATED or job.clock in ("integer", "decimal"))
+    )
+    if is_held:
+        _check(live, series, outcome)
+    elif live.held:
+        prepare(live, index, None, None)
+    for round in rounds:
+        if is_held:
+            live.hold(round, outcome)
+        elif status := live.learn(round, outcome):
+            raise Refused(status, round)
+        if round.row >= 0:
+            live.books.outcomes[round.row] = outcome
+    _close(live, index, name)
+
+
+def _check(live: LiveJob, series: Hashable, outcome: float) -> None:
+    # Any loss takes an ordinary number in its range, and asking is slow.
+    is_bounded = live.job.settings.loss.on_probabilities
+    if not (0 <= outcome <= 1 if is_bounded else 0 < abs(outcome) < LARGEST):
+        place = "This round" if series is None else f"Series {series!r}"
+        check_outcomes(live.job, np.array([outcome]), lambda _: place)
+
+
+def revise(
+    live: LiveJob,
+    index: int,
+    series: Hashable,
+    key: Hashable,
+    outcome: float,
+    retracts: bool = True,
+) -> None:
+    """Give a closed row a new outcome. An empty one changes nothing, unless it `retracts`."""
+    books, read = live.books, read_key(key, live.job)
+    is_time = read.kind is not None and read.kind == (live.job.clock or live.job.key_clock)
+    rows = books.remembered(index, read, is_time)
+    # A row that was discarded has no outcome to revise.
+    rows = [
+        r for r in rows if books.settle_order(r) != NOT_YET or not math.isnan(books.outcome_of(r))
+    ]
+    if not rows and not (is_time and _is_sealed(live, index, read)):
+        raise not_open(live, index, series, key)
+    if outcome != outcome and not retracts:
+        return
+    if outcome == outcome:
+        _check(live, series, outcome)
+    changed = [r for r in rows if not np.array_equal(books.outcome_of(r), outcome, equal_nan=True)]
+    unit, is_fixed = live.unit_of(index), not rows
+    held = {each[0].row: each for each in live.held.pop(unit, [])}
+    for row in changed:
+        if row in held and outcome == outcome:
+            held[row] = held[row][0], outcome, held[row][2]
+        elif row in held:  # it is open again
+            books.from_tables.setdefault((index, read.name), []).append(held.pop(row)[0])
+        elif (order := books.settle_order(row)) == BEFORE_CHECKPOINT:
+            is_fixed = True
+        elif order != NOT_YET:
+            books.stale.setdefault(row, books.outcome_of(row))
+        books.outcomes[row] = outcome
+    if held:
+        live.held[unit] = list(held.values())
+    if is_fixed:
+        message = f"The outcome for {key!s}{'' if series is None else f' in series {series!r}'} is "
+        time = read.name if is_time else None
+        live.alerts.append(Alert("unlearned_revision", message + UNLEARNED, series, time))  # type: ignore[arg-type]
+
+
+def discard(live: LiveJob, index: int, series: Hashable, key: Hashable) -> None:
+    live.repeated.pop(index, None)
+    if (found := find_open(live, index, key)) is None:
+        raise not_open(live, index, series, key)
+    live.row.free += [round.ticket for round in _close(live, index, found[0])]
+
+
+def not_open(live: LiveJob, index: int, series: Hashable, key: Hashable) -> HedgerowError:
+    keys, whose = open_keys(live, index), "" if series is None else f" of {series!r}"
+    if key is None and keys:
+        return HedgerowError(
+            f"Several forecasts{whose} are open: pass key=, one of {listing(keys)}."
+        )
+    named = "" if key is None else f" with the key {key!r}"
+    return HedgerowError(f"No forecast{whose}{named} is open. Call predict before update.")

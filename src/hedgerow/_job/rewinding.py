@@ -1,0 +1,148 @@
+"""Run events during which outcomes are revised, as in a backtest on a truth with versions.
+
+The dates of the revisions cut the run into periods. At the start of each, the memories go back to
+a copy, which trails just far enough behind to precede every outcome that is still to be revised.
+So if outcomes are revised after d blocks, the events run d + 1 times.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from hedgerow._engine.memory import Memory
+from hedgerow._engine.rows import MARKS
+from hedgerow._engine.schedule import Schedule
+from hedgerow._job.codes import largest_by, sort_by
+from hedgerow._job.ledger import FOREVER, NEVER, blank
+from hedgerow._job.log import events_of, scheduled
+from hedgerow._job.outcomes import Versions
+from hedgerow._job.rows import sources
+from hedgerow._job.run import Run
+from hedgerow._job.running import EngineRows, Runner, room_for_results, task_count
+from hedgerow._job.timing import Ordering
+from hedgerow._util.arrays import Codes, Floats, Ticks
+
+
+def take_effect(run: Run, versions: Versions) -> None:
+    run.rows["learned"][versions.row] = versions.value
+    np.maximum.at(run.rows["version"], versions.row, versions.known)
+
+
+def run_with_versions(
+    run: Run, ordering: Ordering, events: Codes, versions: Versions
+) -> Memory | None:
+    """Run `events`, which are sorted by unit, so that each issue knows the versions before it.
+
+    Versions that no issue is late enough for go into `run.waiting`. If they would change what was
+    learned, a memory of the forecasts that has them is returned.
+    """
+    job, rows, timing = run.job, run.rows, ordering.timing
+    unit, issued = job.units_of(rows["series"]), np.flatnonzero(ordering.issued)
+    fresh, issue_time = issued[issued < run.batch.source.rows], np.full(len(unit), NEVER)
+    issue_time[issued] = timing.moments.time[timing.moment[issued]]
+    last = largest_by(unit, issue_time, len(job.series), NEVER)[unit[versions.row]]
+    first = -largest_by(unit[fresh], -issue_time[fresh], len(job.series), -FOREVER)
+    is_known, is_early = versions.known <= last, versions.known <= first[unit[versions.row]]
+    take_effect(run, versions.where(is_known & is_early))
+    run.waiting, meanwhile = versions.where(~is_known), versions.where(is_known & ~is_early)
+    if not (len(meanwhile.row) or len(run.waiting.row)):
+        tasks = task_count(job, len(events) // 2)
+        run.schedule = scheduled(events, unit, rows["ticket"], job.tickets, tasks)
+        _runners(run, run.schedule)[0](run.schedule.cuts)
+        return None
+
+    # All units go through the periods together. An event is in that of its unit's next new issue.
+    times = np.append(np.unique(issue_time[fresh]), FOREVER)
+    edges, arrival = np.unique(np.searchsorted(times, meanwhile.known), return_inverse=True)
+    period = np.full(2 * len(unit), len(edges), np.int32)
+    period[2 * fresh] = np.searchsorted(times[edges], issue_time[fresh], "right")
+    base = unit[events >> 1] * np.int64(len(edges) + 1)
+    period[events] = np.minimum.accumulate((base + period[events])[::-1])[::-1] - base
+    events = sort_by(events, period)
+    run.schedule = scheduled(events, np.zeros_like(unit), rows["ticket"], job.tickets, 1)
+    events, index = events_of(run.schedule)
+    opening = events[np.diff(index, prepend=-1) > 0]
+    starts = np.searchsorted(period[opening], np.arange(len(edges) + 2)).tolist()
+    happens_at = np.full(len(period), FOREVER)
+    happens_at[events] = index
+    meanwhile = meanwhile.where(arrival.argsort(kind="stable"))
+    cuts = np.append(0, np.bincount(arrival, minlength=len(edges)).cumsum()).tolist()
+    arrivals = [meanwhile.where(slice(*ends)) for ends in pairwise(cuts)]
+    final = _through_periods(run, run.schedule, starts, arrivals, happens_at[1::2])
+    take_effect(run, meanwhile)
+    return final
+
+
+def _through_periods(
+    run: Run, schedule: Schedule, starts: list[int], arrivals: list[Versions], settled_at: Ticks
+) -> Memory | None:
+    """Run the periods between `starts`, each but the first after its `arrivals`."""
+    (first_time, again), outcomes = _runners(run, schedule), run.rows["learned"]
+    arrays = [a for memory in run.job.memories.values() for a in memory.arrays.values() if a.size]
+    trailing = [array.copy() for array in arrays]
+    earliest = [int(settled_at[each.row].min(initial=FOREVER)) for each in (*arrivals, run.waiting)]
+    needed = [at if at < end else FOREVER for at, end in zip(earliest, starts[1:], strict=True)]
+    # The event before which the copy must stand, at each period's end.
+    copied_at = [*np.minimum.accumulate(needed[::-1])[::-1].tolist(), FOREVER]
+
+    def play(runner: Runner, first: int, last: int, mark: int) -> None:
+        if first <= mark < last:
+            runner([first, mark])
+            _copy(trailing, arrays)
+            first = mark
+        runner([first, last])
+
+    def revise(period: int, versions: Versions) -> None:
+        outcomes[versions.row] = versions.value
+        if needed[period] < FOREVER:
+            _copy(arrays, trailing)
+            play(again, copied_at[period], starts[period + 1], copied_at[period + 1])
+
+    play(first_time, starts[0], starts[1], copied_at[0])
+    for period, versions in enumerate(arrivals):
+        revise(period, versions)
+        play(first_time, starts[period + 1], starts[period + 2], copied_at[period + 1])
+    if needed[-1] == FOREVER:
+        return None
+    present = [array.copy() for array in (*arrays, outcomes)]
+    revise(len(arrivals), run.waiting)
+    final = run.job.memories["forecast"].copy()
+    _copy([*arrays, outcomes], present)
+    return final
+
+
+def _copy(targets: list[Floats], arrays: list[Floats]) -> None:
+    for target, array in zip(targets, arrays, strict=True):
+        target[...] = array
+
+
+def _runners(run: Run, schedule: Schedule) -> tuple[Runner, Runner]:
+    """What runs events for the first time in this run, and what runs them again without outputs.
+
+    The ledger's rows are issued too, so the run's outputs become the start of longer arrays.
+    """
+    job, count, total = run.job, run.batch.source.rows, len(run.rows["series"])
+    outputs = {name: np.zeros((total, *each.shape[1:])) for name, each in run.outputs.items()}
+    outputs["forecast"] = given = blank("forecast", *outputs["forecast"].shape)
+    run.outputs = {name: each[:count] for name, each in outputs.items()}
+    run.replayed = {name: each[count:] for name, each in outputs.items()}
+    engine = EngineRows(job, run.batch, run.rows, sources(job, run.batch, with_ledger=True), given)
+    runner = engine.runner(job.memories, schedule, outputs | run.of_settling)
+    settling = {name: each for name, each in run.of_settling.items() if name not in MARKS[1:]}
+    again = engine.runner(job.memories, schedule, room_for_results(job, total) | settling)
+    if not job.ledger:
+        return runner, again
+    given[count:] = earlier = job.ledger["forecast"]
+    events = schedule.rows
+
+    def first_time(cuts: list[int]) -> None:
+        runner(cuts)
+        # The ledger's rows keep the forecasts that they were given, and their marks.
+        assert events is not None
+        logged = events[cuts[0] : cuts[-1]]
+        logged = logged[logged >= count]
+        given[logged] = earlier[logged - count]
+        for name in run.marks.keys() & MARKS[1:]:
+            run.marks[name][logged] = 0
+
+    return first_time, again

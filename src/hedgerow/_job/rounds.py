@@ -1,0 +1,234 @@
+"""The books of a job that runs one round at a time, until they are entered in its ledger.
+
+Rows are numbered as they will be there: the ledger's own, then the rounds issued since.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from hedgerow._engine.rows import MARKS
+from hedgerow._job.codes import largest_by
+from hedgerow._job.job import Job
+from hedgerow._job.keys import Key, read_key
+from hedgerow._job.ledger import (
+    BEFORE_CHECKPOINT,
+    FOREVER,
+    ISSUED_LIVE,
+    NEVER,
+    NOT_YET,
+    SETTLED_LIVE,
+    Columns,
+    blank,
+    column,
+    size,
+    stacked,
+)
+from hedgerow._job.log import logged_order
+from hedgerow._util.ticks import time_of
+
+
+@dataclass(slots=True)
+class Round:
+    """A forecast that holds a ticket."""
+
+    ticket: int
+    position: int
+    row: int
+    """-1 if it is not logged."""
+    series: int
+    key: Hashable
+    """As it was given; None if it was not."""
+    time: Key | None
+    """The key, if it is the job's kind of time."""
+    content: bytes
+    """That of the single row, once it was issued; empty for a row of the ledger."""
+
+
+# An outcome that is in hand but not yet learned; and whether the job's timing holds it back.
+Held = tuple[Round, float, bool]
+
+
+class Books:
+    """Which forecasts are open, and what has happened since the ledger was last written."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.ledger, self.first = job, job.ledger, size(job.ledger)
+        self.waiting: list[dict[Hashable, Round]] = [{} for _ in job.series]
+        """By series: the open forecasts that `predict` made, by the names of their keys."""
+        self.from_tables: dict[tuple[int, Hashable], list[Round]] = {}
+        """The open forecasts that tables made, by series and time."""
+        self.held: dict[int, list[Held]] = {}
+        """By unit."""
+        self.rows: dict[tuple[int, Hashable], int] = {}
+        """The latest round of each series and key."""
+        self.issued: list[Round] = []
+        self.events: list[int] = []
+        self.outcomes: dict[int, float] = {}
+        self.superseded: list[int] = []
+        self.stale: dict[int, float] = {}
+        """The rows whose outcomes were revised after they were learned, and what was learned."""
+        if self.ledger:
+            self._read_ledger()
+
+    def _read_ledger(self) -> None:
+        job, ledger = self.job, self.ledger
+        clock, live = job.clock or job.key_clock, column(ledger, "live")
+        keys, timed = column(ledger, "key"), column(ledger, "timed")
+        entries = np.flatnonzero((ledger["ticket"] >= 0) | (live & ISSUED_LIVE > 0))
+        names = ("ticket", "position", "series", "time", "offset", "outcome")
+        columns = [column(ledger, name) for name in names] + [live, timed]
+        for row, key, ticket, position, series, tick, offset, outcome, way, has_time in zip(
+            entries.tolist(),
+            keys[entries],
+            *(each[entries].tolist() for each in columns),
+            strict=True,
+        ):
+            time = Key(time_of(tick, clock), clock, tick, offset) if has_time else None
+            name = time.name if time else tick if key is None else read_key(key, job).name
+            if key is not None:
+                self.rows[series, name] = row
+            if ticket < 0:
+                continue
+            round = Round(ticket, position, row, series, key, time, b"")
+            if outcome == outcome:
+                unit = job.pool_of.item(series) if job.settings.rule.pooled else series
+                self.held.setdefault(unit, []).append((round, outcome, not way & SETTLED_LIVE))
+            elif way & ISSUED_LIVE:
+                self.waiting[series][name] = round
+            else:
+                self.from_tables.setdefault((series, name), []).append(round)
+        for series, rounds in enumerate(self.waiting):  # the oldest is the first to be dropped
+            if len(rounds) > 1:
+                turns = ledger["issue_order"]
+                self.waiting[series] = dict(
+                    sorted(rounds.items(), key=lambda each: turns[each[1].row])
+                )
+
+    def with_tickets(self) -> Iterable[Round]:
+        for rounds in (*(each.values() for each in self.waiting), *self.from_tables.values()):
+            yield from rounds
+        yield from (round for held in self.held.values() for round, _, _ in held)
+
+    def remembered(self, series: int, key: Key, is_time: bool) -> list[int]:
+        """The rows, open or not, that a key names."""
+        ledger, row = self.ledger, self.rows.get((series, key.name))
+        if row is not None and row >= self.first:
+            return [row]
+        if not (is_time and ledger) or series >= len(self.job.series):
+            return [] if row is None else [row]
+        if key.tick > self._last_time[series]:
+            return []
+        found = np.flatnonzero(ledger["time"] == key.tick)
+        found = found[(ledger["series"][found] == series) & (column(ledger, "timed")[found] > 0)]
+        return [row for row in found.tolist() if row not in self.superseded]
+
+    @cached_property
+    def _last_time(self) -> list[int]:
+        times = np.where(column(self.ledger, "timed") > 0, self.ledger["time"], NEVER)
+        return largest_by(self.ledger["series"], times, len(self.job.series), NEVER).tolist()  # type: ignore[no-any-return]
+
+    def outcome_of(self, row: int) -> float:
+        held = self.ledger["outcome"].item(row) if row < self.first else np.nan
+        return self.outcomes.get(row, held)
+
+    def settle_order(self, row: int) -> int:
+        """`NOT_YET`, `BEFORE_CHECKPOINT`, or a positive number if its settling is logged."""
+        order = self.ledger["settle_order"].item(row) if row < self.first else NOT_YET
+        return 1 if order == NOT_YET and row in self.outcomes else int(order)
+
+    def undo_revisions(self) -> None:
+        self.outcomes |= self.stale
+        self.stale = {}
+
+    def cells_of(self, row: int, content: bytes, record: np.dtype[Any]) -> Columns:
+        """What a row was given and what it returned."""
+        if 0 <= row < self.first:
+            return {name: values[row] for name, values in self.ledger.items() if values.ndim > 1}
+        cells = np.frombuffer(content or self.issued[row - self.first].content, record)
+        return {name: cells[name][0] for name in record.names or ()}
+
+    def entered(self, record: np.dtype[Any], marks: dict[int, int]) -> Columns:
+        """The ledger, with all that has happened since."""
+        unlogged = [
+            (name, round)
+            for rounds in self.waiting
+            for name, round in rounds.items()
+            if round.row < 0
+        ]
+        rounds = [*self.issued, *(round for _, round in unlogged)]
+        new = as_rows(self.job, rounds, record)
+        if unlogged:
+            new["time"][len(self.issued) :] = [name for name, _ in unlogged]
+        if not (ledger := stacked([each for each in (self.ledger, new) if each])):
+            return {}
+        for name in (
+            "ticket",
+            "outcome",
+            "learned",
+            "live",
+            "timed",
+            "key",
+            "issue_order",
+            "settle_order",
+        ):
+            ledger[name] = column(ledger, name)
+        order = logged_order(ledger, 0)
+        order[self.events] = order.max(initial=0) + 1 + np.arange(len(self.events))
+        order[2 * (self.first + len(self.issued)) :: 2] = BEFORE_CHECKPOINT
+        ledger["issue_order"], ledger["settle_order"] = order.reshape(-1, 2).T.copy()
+        rows = np.fromiter(self.outcomes, np.int64)
+        ledger["outcome"][rows] = ledger["learned"][rows] = np.fromiter(
+            self.outcomes.values(), float
+        )
+        ledger["live"][rows] |= SETTLED_LIVE
+        if "later_known" in ledger:
+            ledger["later_known"][rows] = FOREVER
+        held = [(round.row, round.ticket) for round in self.with_tickets() if round.row >= 0]
+        ledger["ticket"][: self.first + len(self.issued)] = -1
+        ledger["ticket"][[row for row, _ in held]] = [ticket for _, ticket in held]
+        ledger["timed"][self.superseded], ledger["key"][self.superseded] = 0, None
+        if marks or self.stale:
+            ledger["outcome_marks"] = ledger.get(
+                "outcome_marks", blank("outcome_marks", size(ledger), 1)
+            )
+            ledger["outcome_marks"][[*marks], 0] = [*marks.values()]
+            ledger["outcome_marks"][[*self.stale]] = 0
+        if self.stale:
+            ledger["stale"] = np.isin(np.arange(size(ledger)), [*self.stale])
+        return ledger
+
+
+def as_rows(job: Job, rounds: Sequence[Round], record: np.dtype[Any]) -> Columns:
+    """The ledger's columns for rounds whose content has this type."""
+    if not rounds:
+        return {}
+    names = ("ticket", "position", "series", "key", "time", "content")
+    tickets, positions, series, keys, times, contents = (
+        list(map(attrgetter(n), rounds)) for n in names
+    )
+    cells, count = np.frombuffer(b"".join(contents), record), len(rounds)
+    rows: Columns = {name: cells[name] for name in record.names or ()}
+    unused = [name for name in rows if name.startswith("inputs/") and np.isnan(rows[name]).all()]
+    if not job.settings.rule.pooled and "inputs/limits" in unused:
+        unused.append("correction")
+    for name in (*unused, *(name for name in MARKS if name in rows and not rows[name].any())):
+        del rows[name]
+    rows |= {"series": np.array(series, np.int32), "ticket": np.array(tickets, np.int32)}
+    rows |= {"live": np.full(count, ISSUED_LIVE, np.int8), "key": np.fromiter(keys, object, count)}
+    rows["experts"] = np.where(
+        np.isnan(rows["values"]).all(axis=(1, 2)), 0, np.int32(len(job.experts))
+    )
+    rows["timed"] = np.array([time is not None for time in times], np.int8)
+    rows["time"] = np.array([time.tick if time else 0 for time in times], np.int64)
+    if "zoned" in (job.clock, job.key_clock):
+        rows["offset"] = np.array([time.offset if time else 0 for time in times], np.int64)
+    if job.settings.issued:
+        rows["issued"] = rows["time"] - 1
+    if job.setup.blocked:
+        rows["position"] = np.array(positions, np.int32)
+    return rows | {"regret": blank("regret", count)}
