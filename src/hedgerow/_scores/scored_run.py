@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._engine.loop import ISSUE
+from hedgerow._engine.memory import Memory
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source
 from hedgerow._job.batch import SEPARATOR
@@ -19,6 +20,9 @@ from hedgerow._scores.totals import Totals, add_up, quantile_scores
 from hedgerow._util.arrays import Codes, Flags, Floats
 from hedgerow.errors import HedgerowError
 from hedgerow.losses import as_loss
+
+# Asking a series for its weights takes a copy of its memory, so a larger panel is sampled.
+_MOST_SERIES = 5000
 
 
 class ScoredRun:
@@ -111,29 +115,38 @@ class ScoredRun:
         if not len(rows) and ledger:
             inputs = {"source": Source(ledger["values"])}
             rows, start = np.flatnonzero(ledger["experts"]), self.count
-        series = positions = None
+        series, positions = np.zeros(1, np.int32), None
         if run.ordering:
             timing, series = run.ordering.timing, run.rows["series"][start + rows]
-            moments, newest = timing.moment[start + rows], np.zeros(len(run.job.series), np.int32)
+            moments, newest = (
+                timing.moment[start + rows],
+                np.full(len(run.job.series), -1, np.int32),
+            )
             np.maximum.at(newest, series, moments)
+            present = np.flatnonzero(newest >= 0)
+            if len(present) > _MOST_SERIES:
+                newest[np.random.default_rng(0).permutation(present)[_MOST_SERIES:]] = -1
             last = moments == newest[series]
             rows, series = rows[last], series[last]
             if timing.position is not None:
                 positions = timing.position[start + rows]
         else:
             rows = rows[-1:]
+        if not len(rows):
+            return np.zeros(len(run.job.experts))
+        chosen, series = np.unique(series, return_inverse=True)
         weights = np.full((len(rows), len(run.job.experts)), np.nan)
-        memory = self.standing.memory.copy()
+        memory = _copy_of_series(self.standing.memory, chosen)
         memory.grow(positions=0 if positions is None else int(positions.max(initial=0)) + 1)
         read = [name for name in ("context", "degrees", "source") if name in inputs]
         memory.run(
             Schedule.of(ISSUE, np.arange(len(rows)), np.zeros(len(rows))),
             **{name: Source(inputs[name].take(rows)) for name in read},
-            series_of_row=series,
+            series_of_row=series.astype(np.int32),
             position_of_row=positions,
             weights=weights,
         )
-        return np.asarray(np.nansum(weights, axis=0) / max(len(rows), 1))
+        return np.asarray(np.nansum(weights, axis=0) / len(rows))
 
     def _take_sample(self) -> bytes:
         """A few rows of the input, to notice an array that is reused before it is scored."""
@@ -149,3 +162,13 @@ class ScoredRun:
                 "The input arrays have changed since combine was called. Scores are worked out "
                 "when first read: read them before reusing the arrays, or pass copies."
             )
+
+
+def _copy_of_series(memory: Memory, series: Codes) -> Memory:
+    """A memory of only these series, in ascending order, and of their pools."""
+    pools, pool_of = np.unique(memory.pool_of[series], return_inverse=True)
+    twin, nothing = Memory(memory.layout, memory.positions), np.empty(0, np.int32)
+    twin.rearrange(pool_of.astype(np.int32), nothing, nothing)
+    for scope, kept in {"series": series, "cell": series, "pool": pools, "position": pools}.items():
+        twin.arrays[scope][:] = memory.arrays[scope][kept]
+    return twin

@@ -12,7 +12,7 @@ from hedgerow._util.arrays import Codes, Floats, Ticks
 from hedgerow._util.ticks import DATED, DAY
 from hedgerow.alerts import Alert
 
-_FEWEST_PAIRS = 100
+_FEWEST_PAIRS, _MOST_ROWS = 100, 200_000
 _LARGE_GAIN = 0.3
 _REPEATING = 0.7
 # One sudden shift makes errors repeat too, but only in one of these stretches.
@@ -32,7 +32,7 @@ def too_good(sheet: Scoresheet) -> list[Alert]:
     if column is None or not 0 <= ours < (1 - _LARGE_GAIN) * theirs:
         return []
     rows = np.arange(sheet.count) if run.ordering is None else run.ordering.order
-    rows = rows[~np.isnan(sheet.losses[:, COMBINED] + sheet.losses_of(best))[rows]]
+    rows = rows[~np.isnan(sheet.losses[:, COMBINED] + sheet.losses_of(best))[rows]][:_MOST_ROWS]
     outcomes, series = sheet.outcomes[rows], sheet.column("series")[rows]
     errors, pairs = column[rows] - outcomes, np.flatnonzero(series[1:] == series[:-1])
     if len(pairs) < _FEWEST_PAIRS or _correlation(errors, series, pairs) < _REPEATING:
