@@ -38,6 +38,21 @@ class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
         return list(dict.fromkeys(self._linking_libraries))
 
 
+class _Lean(compiler.Compiler):  # type: ignore[misc]
+    """Skips the passes for arrays and closures, which our own steps lack."""
+
+    SKIPPED = ("rewrite", "inline", "dead_branch", "legalization")
+
+    def define_pipelines(self) -> list[Any]:
+        (manager,) = super().define_pipelines()
+        manager.passes = [
+            entry
+            for entry in manager.passes
+            if not any(word in entry[0].name().lower() for word in self.SKIPPED)
+        ]
+        return [manager]
+
+
 def is_builtin(defined: Any) -> bool:
     """Whether a class or function is hedgerow's own, not a user's."""
     return bool(defined.__module__.partition(".")[0] == "hedgerow")
@@ -48,13 +63,15 @@ def _translate(function: Any, arguments: tuple[Any, ...]) -> Any:
     flags, target = compiler.Flags(), cpu_target.target_context
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     is_rare = getattr(function, "is_rare", False)
-    flags.nrt, flags.error_model, flags.forceinline = True, "numpy", not is_rare
+    flags.error_model, flags.forceinline = "numpy", not is_rare
+    # Only a user's step may allocate arrays, and only there are indexes checked.
+    flags.nrt = flags.boundscheck = not is_builtin(function)
+    pipeline = _Lean if is_builtin(function) else compiler.Compiler
     library = _Unfinished(target.codegen(), function.__qualname__)
     typing = cpu_target.typing_context
-    flags.boundscheck = not is_builtin(function)
     try:
         result = compiler.compile_extra(
-            typing, target, function, arguments, None, flags, {}, library
+            typing, target, function, arguments, None, flags, {}, library, pipeline
         )
     except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
         if is_builtin(function):
