@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from panels import EXPERTS, TIMINGS, make_panel
+from twins.intervals import interval
 
 import hedgerow as hr
 from hedgerow.errors import HedgerowError, StateError
@@ -71,6 +72,97 @@ def test_each_position_in_the_block_gets_its_own_width():
     ends = ends_of(hr.combine(x, y, rule="mlpoly", level=LEVELS, block=4))
     for rows in (late, ~late):
         assert_allclose(coverage(ends[rows], y[rows]), LEVELS, atol=4)
+
+
+def test_intervals_match_their_twin():
+    x, y = (values[:600] + 50 for values in series_with(NOISES["normal"]))
+    result = hr.combine(x, y, rule="mlpoly", level=80, block=4)
+    ends = np.column_stack([*result.intervals.values()])
+    assert_allclose(ends, interval(x, result.forecast, y, 80, block=4))
+
+
+def test_a_position_with_heavy_tails_is_covered_like_the_others():
+    late = STEP % 2 == 1
+    spikes = np.random.default_rng(1).choice([0.2, 8], ROWS, p=[0.9, 0.1])
+    x, y = series_with(lambda random: 5 * random.normal(size=ROWS) * np.where(late, spikes, 1))
+    ends = ends_of(hr.combine(x, y, rule="mlpoly", level=LEVELS, block=2))
+    for rows in (late, ~late):
+        assert_allclose(coverage(ends[rows], y[rows]), LEVELS, atol=3)
+
+
+def test_middling_forecasts_get_their_own_width():
+    middling = np.abs(np.sin(STEP / 9)) < 0.6
+    x, y = series_with(lambda random: random.normal(size=ROWS) * np.where(middling, 1, 3))
+    order = np.random.default_rng(0).permutation(ROWS)
+    x, y, middling = x[order] + 9 * x[order].mean(axis=1)[:, None], y[order], middling[order]
+    y += 0.9 * x.mean(axis=1)
+    ends = ends_of(hr.combine(x, y, rule="mlpoly", level=LEVELS))
+    for rows in (middling, ~middling):
+        assert_allclose(coverage(ends[rows], y[rows]), LEVELS, atol=5)
+
+
+def test_short_series_borrow_each_horizons_width():
+    random, (series, window, horizon) = np.random.default_rng(0), np.indices((300, 4, 6))
+    y = 100 + (1 + horizon) * random.normal(size=horizon.shape)
+    columns = {"unique_id": series, "cutoff": 6 * window, "ds": 6 * window + horizon + 1, "y": y}
+    columns |= {name: random.normal(100, 0.3, y.shape) for name in EXPERTS}
+    table = pl.DataFrame({name: values.ravel() for name, values in columns.items()})
+    ends = ends_of(hr.combine(table, level=LEVELS))
+    for step in (0, 5):
+        rows = ((window == 3) & (horizon == step)).ravel()
+        assert_allclose(coverage(ends[rows], y.ravel()[rows]), LEVELS, atol=10)
+
+
+def solar_farm():
+    random, sun = np.random.default_rng(0), np.maximum(np.sin((STEP % 24 - 6.5) * np.pi / 12), 0)
+    clear = np.repeat(random.uniform(0.3, 1.1, ROWS // 24), 24)
+    x = 100 * sun[:, None] * random.normal(clear[:, None], 0.08, (ROWS, 3))
+    return x, (100 * sun * random.normal(clear, 0.15)).clip(0, 100), sun > 0
+
+
+@pytest.mark.parametrize("rule", ["auto", "mlpoly"])
+@pytest.mark.parametrize("block", [1, 24])
+def test_exact_nights_use_up_no_coverage_and_have_no_width(rule, block):
+    x, y, day = solar_farm()
+    ends = ends_of(hr.combine(x, y, rule=rule, level=LEVELS, block=block))
+    assert_allclose(coverage(ends[day], y[day]), LEVELS, atol=2)
+    assert (ends[~day][100:] == 0).all()
+
+
+def test_an_expert_who_is_always_exact_needs_no_interval():
+    y = 10 + np.sin(STEP[:300] / 9)
+    ends = ends_of(hr.combine(np.column_stack([y, y + 1]), y, rule="ftl", level=LEVELS))
+    assert np.ptp(ends[2]) > 0 and (np.ptp(ends[100:], axis=1) == 0).all()
+
+
+@pytest.mark.parametrize("rule", ["auto", "mlpoly"])
+def test_floor_and_cap_hold_for_every_end(rule):
+    x, y, _ = solar_farm()
+    ends = ends_of(hr.combine(x, y, rule=rule, level=LEVELS, floor=0, cap=100))
+    assert (np.nanmin(ends), np.nanmax(ends)) == (0, 100)
+
+
+@pytest.mark.parametrize("kind", ["number", "flag", "text"])
+def test_context_steers_the_width(kind):
+    heat = np.random.default_rng(1).normal(size=ROWS)
+    hot = heat > 1.3
+    x, y = series_with(lambda random: random.normal(size=ROWS) * np.where(hot, 4, 1))
+    column = {"number": heat, "flag": hot, "text": np.where(hot, "storm", "calm")}[kind]
+    table = pl.DataFrame({"time": STEP, "y": y, "heat": column, **dict(zip(EXPERTS, x.T, strict=True))})
+    blind = ends_of(hr.combine(table.drop("heat"), level=LEVELS))
+    ends = ends_of(hr.combine(table, context="heat", level=LEVELS))
+    assert coverage(blind[hot], y[hot])[1] < 75 and coverage(ends[hot], y[hot])[1] > 87
+
+
+@pytest.mark.parametrize("rule", ["auto", "mlpoly"])
+@pytest.mark.parametrize("bad", [-999, 2e9])
+@pytest.mark.parametrize("where", ["outcome", "forecast"])
+def test_a_bad_value_leaves_later_widths_alone(rule, bad, where):
+    x, y = (values[:700] + 100 for values in series_with(NOISES["normal"]))
+    clean = np.ptp(ends_of(hr.combine(x, y, rule=rule, level=LEVELS)), axis=1)
+    (y if where == "outcome" else x[:, 0])[500:503] = bad
+    width = np.ptp(ends_of(hr.combine(x, y, rule=rule, level=LEVELS)), axis=1)
+    assert width[503:530].mean() < 1.25 * clean[503:530].mean()
 
 
 def test_skewed_errors_get_a_skewed_interval():
@@ -229,3 +321,21 @@ def test_real_series_beat_a_rolling_quantile(shared, name, loss, block, delay):
         rolling = interval_scores(result.forecast[:, None] + np.column_stack(quantiles), y)
         both = (latest >= 0) & ~np.isnan(rolling[:, 0])
         assert (interval_scores(ends, y)[both].mean(axis=0) < rolling[both].mean(axis=0)).all()
+
+
+def test_victorias_hours_and_hot_days_are_covered(shared):
+    load, weather = (
+        pl.read_csv(shared / "data" / name, try_parse_dates=True)
+        for name in ("load_victoria.csv", "more/load_victoria_context.csv")
+    )
+    inside = {
+        f"in {level}": pl.col("y").is_between(f"hedgerow-lo-{level}", f"hedgerow-hi-{level}").mean()
+        for level in LEVELS
+    }
+    table = hr.combine(load, block=48, level=LEVELS).table
+    by_hour = table.group_by(pl.col("time").dt.hour()).agg(**inside)
+    assert_allclose(by_hour["in 80"], 0.8, atol=0.04)
+    both = load.join(weather, on="time")
+    table = hr.combine(both, context=["temperature", "holiday"], block=48, level=LEVELS).table
+    hot = table.filter(pl.col("temperature").max().over(pl.col("time").dt.date()) > 33)
+    assert hot.select(**inside)["in 95"].item() >= 0.9

@@ -19,6 +19,7 @@ from hedgerow._intervals.sizes import HEIGHT, MEDIUM, Sizes, sizes_spec, within
 from hedgerow._jit.lanes import is_number, maximum, minimum, sum_of, where
 from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import Many, Record, issued, kept, part, scratch, setting
+from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.rules.base import Setup
 
@@ -71,27 +72,41 @@ class Tracker(Record):
             self.logs[k], self.excess[k] = maximum(minimum(moved, MOST_DRIFT), -MOST_DRIFT), 0
 
 
-class Certainty(Record):
-    """A forecast that tends to be exactly right, such as no solar power at night."""
+@step
+def _faded(share: float, hit: bool, count: float) -> float:
+    """A moving share of hits. It starts as if after a miss, so one lucky hit closes no interval."""
+    share += (hit - share) / min(count + 1, MEDIUM)
+    return share if share > 1e-100 else 0.0
 
-    forecast: float = kept(start=math.nan)
-    """The latest forecast that was exact."""
-    count: float = kept()
+
+class Certainty(Record):
+    """How often forecasts are exactly right, such as that of no solar power at night."""
+
+    favourite: float = kept(start=math.nan)
+    """The forecast that is most often exact, found by Boyer and Moore's majority vote."""
+    votes: float = kept()
     share: float = kept()
-    """How often that forecast has lately been exact."""
+    other_share: float = kept()
+    """How often the favourite has lately been exact, and how often all other forecasts."""
+    count: float = kept()
+    other_count: float = kept()
+
+    def is_favourite(self, forecast: float) -> bool:
+        return abs(forecast - self.favourite) <= EXACT * abs(forecast)
 
     def chance(self, forecast: float) -> float:
         """The chance that this forecast is exact."""
-        return self.share if abs(forecast - self.forecast) <= EXACT * abs(forecast) else 0.0
+        return self.share if self.is_favourite(forecast) else self.other_share
 
     def add(self, forecast: float, exact: bool) -> None:
-        if not abs(forecast - self.forecast) <= EXACT * abs(forecast):
-            if not exact:
+        if not self.is_favourite(forecast):
+            self.other_count, self.votes = self.other_count + 1, self.votes - exact
+            self.other_share = _faded(self.other_share, exact, self.other_count)
+            if not exact or self.votes >= 0:
                 return
-            self.forecast, self.count, self.share = forecast, 0.0, 0.0
-        # Starting as if after one miss keeps a single lucky hit from closing an interval.
-        self.count += 1
-        self.share += (exact - self.share) / min(self.count + 1, MEDIUM)
+            self.favourite, self.votes, self.count, self.share = forecast, 0.0, 0.0, 0.0
+        self.count, self.votes = self.count + 1, min(self.votes + exact, MEDIUM)
+        self.share = _faded(self.share, exact, self.count)
 
 
 class Ends(Record):
