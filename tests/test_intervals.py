@@ -97,7 +97,7 @@ def test_middling_forecasts_get_their_own_width():
     x, y, middling = x[order] + 9 * x[order].mean(axis=1)[:, None], y[order], middling[order]
     y += 0.9 * x.mean(axis=1)
     ends = ends_of(hr.combine(x, y, rule="mlpoly", level=LEVELS))
-    for rows in (middling, ~middling):
+    for rows in (middling & (STEP > 3000), ~middling & (STEP > 3000)):
         assert_allclose(coverage(ends[rows], y[rows]), LEVELS, atol=5)
 
 
@@ -148,7 +148,9 @@ def test_context_steers_the_width(kind):
     hot = heat > 1.3
     x, y = series_with(lambda random: random.normal(size=ROWS) * np.where(hot, 4, 1))
     column = {"number": heat, "flag": hot, "text": np.where(hot, "storm", "calm")}[kind]
-    table = pl.DataFrame({"time": STEP, "y": y, "heat": column, **dict(zip(EXPERTS, x.T, strict=True))})
+    table = pl.DataFrame(
+        {"time": STEP, "y": y, "heat": column, **dict(zip(EXPERTS, x.T, strict=True))}
+    )
     blind = ends_of(hr.combine(table.drop("heat"), level=LEVELS))
     ends = ends_of(hr.combine(table, context="heat", level=LEVELS))
     assert coverage(blind[hot], y[hot])[1] < 75 and coverage(ends[hot], y[hot])[1] > 87

@@ -89,7 +89,9 @@ def test_the_guarantee_holds_through_the_last_layer(seed, timing):
 def test_units_and_the_order_of_experts_do_not_matter():
     x, y = experts(200, [0, 3, -3], [1, 0.3, 0.3], noise=0.3, asleep=0.2)
     plain = hr.combine(x, y, quantiles=LEVELS).forecast
-    assert_allclose(hr.combine(x[:, ::-1] * 1e-6, y * 1e-6, quantiles=LEVELS).forecast, plain * 1e-6)
+    assert_allclose(
+        hr.combine(x[:, ::-1] * 1e-6, y * 1e-6, quantiles=LEVELS).forecast, plain * 1e-6
+    )
 
 
 def test_counts_stay_counts_though_most_quantiles_are_zero():

@@ -98,7 +98,9 @@ def interval(experts, forecasts, outcomes, level, block):
             seen, _, size, clues = estimate = sizes.estimate(*facts)
             shares = np.maximum(1 - np.abs(np.clip(clues[4] / 0.4, -4, 4) - np.arange(-4, 5)), 0)
             logs = shape.current() + places[place].current() + correction
-            logs += sum(s * tracker.current() for s, tracker in zip(shares, heights, strict=True) if s)
+            logs += sum(
+                s * tracker.current() for s, tracker in zip(shares, heights, strict=True) if s
+            )
             reach = size * (1 + 1.5 / (1 + seen))
             ends[row] = forecasts[row] + sides * reach * np.exp(logs)
             issued.append((row, facts, estimate, shares, reach))
@@ -113,5 +115,7 @@ def interval(experts, forecasts, outcomes, level, block):
                 places[facts[2]].round.append((1.0, np.full(2, excess.mean())))
                 for share, tracker in zip(shares, heights, strict=True):
                     tracker.round.append((weight * share, excess))
-            correction += excess.sum() / (2 * density[0] * (150 / np.sqrt(2 * tail) + 4 * sizes.lag))
+            correction += excess.sum() / (
+                2 * density[0] * (150 / np.sqrt(2 * tail) + 4 * sizes.lag)
+            )
     return ends

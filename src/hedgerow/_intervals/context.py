@@ -9,7 +9,7 @@ from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import Record, kept, part
 from hedgerow._jit.vectors import Matrix
 
-CLUES_PER_COLUMN = 3
+CLUES_PER_COLUMN = 4
 # Beyond this score a number is unusual, and may have an effect of its own.
 UNUSUAL = 1.5
 
@@ -25,12 +25,12 @@ class ContextClues(Record):
 
 
 class Columns(ContextClues):
-    """A number gives its score, and how unusually high or low it is. Text gives its record."""
+    """A column gives its score, how unusually high or low that is, and the errors in its bin."""
 
     context: Context = part()
     weights: Matrix = kept("context", "bins")
     ratios: Matrix = kept("context", "bins")
-    """By category, the weighted sum of errors over their series' usual one."""
+    """By bin, which for text is a category: the weighted sum of errors over their series' usual one."""
 
     def read(self, call: Call, row: int, sizes: Sizes) -> None:
         context, clues = self.context, sizes.clues
@@ -41,20 +41,18 @@ class Columns(ContextClues):
             clues[first] = trust * score / 2
             clues[first + 1] = trust * max(score - UNUSUAL, 0.0)
             clues[first + 2] = trust * max(-score - UNUSUAL, 0.0)
-            if context.texts[column] > 0:
-                category = int(context.bins[column])
-                ratios, weights = self.ratios[column][category], self.weights[column][category]
-                clues[first] = trust * math.log((ratios + MATURITY) / (weights + MATURITY))
+            group = int(context.bins[column])
+            ratios, weights = self.ratios[column][group], self.weights[column][group]
+            clues[first + 3] = trust * math.log((ratios + MATURITY) / (weights + MATURITY))
 
     def learn(self, sizes: Sizes, outcome: float, weight: float) -> None:
         context = self.context
         context.learn()
         for column in range(len(context.scores) if weight else 0):
-            if context.texts[column] > 0:
-                category = int(context.bins[column])
-                ratio = min(abs(outcome - sizes.forecast) / sizes.usual, HEAVIEST_RATIO)
-                self.weights[column][category] += weight
-                self.ratios[column][category] += weight * ratio
+            group = int(context.bins[column])
+            ratio = min(abs(outcome - sizes.forecast) / sizes.usual, HEAVIEST_RATIO)
+            self.weights[column][group] += weight
+            self.ratios[column][group] += weight * ratio
 
 
 def context_clues(columns: int) -> Spec:
