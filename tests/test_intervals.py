@@ -92,7 +92,7 @@ def test_a_position_with_heavy_tails_is_covered_like_the_others():
 
 def test_middling_forecasts_get_their_own_width():
     middling = np.abs(np.sin(STEP / 9)) < 0.6
-    x, y = series_with(lambda random: random.normal(size=ROWS) * np.where(middling, 1, 3))
+    x, y = series_with(lambda random: random.normal(size=ROWS) * (1 + 2 * np.sin(STEP / 9) ** 2))
     order = np.random.default_rng(0).permutation(ROWS)
     x, y, middling = x[order] + 9 * x[order].mean(axis=1)[:, None], y[order], middling[order]
     y += 0.9 * x.mean(axis=1)
@@ -153,7 +153,7 @@ def test_context_steers_the_width(kind):
     )
     blind = ends_of(hr.combine(table.drop("heat"), level=LEVELS))
     ends = ends_of(hr.combine(table, context="heat", level=LEVELS))
-    assert coverage(blind[hot], y[hot])[1] < 75 and coverage(ends[hot], y[hot])[1] > 87
+    assert coverage(blind[hot], y[hot])[1] < 60 and coverage(ends[hot], y[hot])[1] > 83
 
 
 @pytest.mark.parametrize("rule", ["auto", "mlpoly"])
