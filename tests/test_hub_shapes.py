@@ -11,6 +11,7 @@ from hubs import (
     LEVELS,
     LOCATIONS,
     START,
+    TASK,
     WEEK,
     choices,
     make_hub,
@@ -75,6 +76,12 @@ def test_a_horizon_without_an_end_date(tmp_path, unit):
     output = output.with_columns(pl.col("horizon") * (7 if unit == "day" else 1))
     truths = {"time-series.csv": TRUTH.rename({"target_end_date": "date"})}
     assert_as_usual(build(tmp_path, output, truths, "origin_date", unit))
+
+
+def test_oracle_output_by_round_and_horizon(tmp_path):
+    tasks = OUTPUT.select(TASK).unique().join(TRUTH, ["target_end_date", "location"])
+    oracle = tasks.drop("target_end_date").rename({"observation": "oracle_value"})
+    assert_as_usual(build(tmp_path, OUTPUT.drop("target_end_date"), {"oracle-output.csv": oracle}))
 
 
 @pytest.mark.parametrize("ends", [True, False])

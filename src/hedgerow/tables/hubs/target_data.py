@@ -10,6 +10,7 @@ import polars as pl
 from hedgerow._job.inputs import is_path
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hubs.columns import (
+    HORIZON,
     ORACLE,
     OUTCOME,
     OUTPUT_ID,
@@ -93,9 +94,11 @@ def with_time(
 ) -> pl.DataFrame:
     """The truth with its dates in the column `time`. `named` may say where it has them."""
     found = date_column(truth, (named, time, config.date_column if config else None), VERSION)
-    calendar = read_calendar(truth, config, None, None)
-    if found in (None, calendar.issued) and calendar.time in calendar.derived:
-        return truth.with_columns(calendar.derived[calendar.time].alias(time))
+    if HORIZON in truth and time not in truth:
+        # Oracle output may date an outcome as the forecasts do, by its round and horizon.
+        calendar = read_calendar(truth, config, None, None)
+        if found in (None, calendar.issued) and calendar.time in calendar.derived:
+            return truth.with_columns(calendar.derived[calendar.time].alias(time))
     if found is None:
         raise HedgerowError(
             f"In the truth: which of {listing(truth.columns, 25)} is the date of an outcome? "
