@@ -192,6 +192,14 @@ def test_no_target_learns_from_outcomes_that_may_be_anothers(tmp_path):
     assert [alert.kind for alert in result.alerts] == ["no_target_data"]
 
 
+def test_a_place_without_outcomes_is_usual_but_a_missing_column_is_not(tmp_path):
+    hub = build(tmp_path, truths={"time-series.csv": TRUTH.filter(pl.col("location") != "US")})
+    assert hr.ensemble(hub, "my-blend").alerts == []
+    ages = OUTPUT.join(pl.DataFrame({"age": ["young", "old"]}), how="cross")
+    (alert,) = hr.ensemble(build(tmp_path, ages), "my-blend").alerts
+    assert "no column 'age'" in alert.message
+
+
 def test_a_version_that_came_after_the_deadline_is_not_used(tmp_path):
     due = {"submissions_due": {"relative_to": "reference_date", "start": -6, "end": -3}}
     rounds = [round_of([model_task(OUTPUT, QUANTILES)], **due)]

@@ -16,11 +16,13 @@ from hedgerow.alerts import Alert, alert, collecting
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hubs.batch import hub_batch
 from hedgerow.tables.hubs.columns import (
+    HORIZON,
     MODEL,
     ORACLE,
     OUTCOME,
     OUTPUT_ID,
     OUTPUT_TYPE,
+    ROUND,
     VALUE,
     VERSION,
     spelled_like,
@@ -44,8 +46,6 @@ Monitor = Callable[[Run], list[Alert]]
 """Says what is amiss with a job after a run, such as outcomes that have stopped."""
 
 _SAMPLE_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
-# Teams skip weeks, and hubs publish no outcomes for some of their tasks.
-_USUAL_IN_HUBS: set[str] = set()
 _ABOVE = "above the last threshold"
 
 
@@ -97,7 +97,8 @@ class Learner:
         ).any():
             return job, None
         for each in (*run.alerts, *self.monitor(run)):
-            if each.kind not in _USUAL_IN_HUBS:
+            # Hubs publish no outcomes for some places and horizons, which use the others' weights.
+            if each.kind != "unmatched_truth":
                 alert(**vars(each))
         forecast = run.outputs["forecast"]
         values[filled] = forecast.cumsum(axis=1)[:, :-1].clip(0, 1) if is_cdf else forecast
@@ -117,7 +118,7 @@ class Learner:
             earlier = len(alerts)
             job, batch = hub_batch(hub, self.calendar, self.config, (truth, OUTCOME), request)
             run = advance(job, batch, keep_weights=True)
-            run.alerts[:0], alerts[earlier:] = alerts[earlier:], []
+            batch.alerts[:0], alerts[earlier:] = alerts[earlier:], []
         return run
 
     def _truth(self, hub: Hub, target: Mapping[str, Any]) -> LongTable:
@@ -144,6 +145,7 @@ class Learner:
                 frame.select(usable.fill_null(False)).to_series()
             )
             if len(long.frame):
+                self._alert_shared_outcomes(hub, keys)
                 return long.keep(long.frame[VERSION] <= self.today)
         if not by_id and (
             unnamed := [t for t in self.truths if not self._measures(t, hub, target)]
@@ -155,6 +157,13 @@ class Learner:
             )
         nothing = {OUTCOME: pl.String if by_id else pl.Float64, VERSION: pl.Date}
         return LongTable(hub.tasks.clear().hstack(pl.DataFrame(schema=nothing)))
+
+    def _alert_shared_outcomes(self, hub: Hub, keys: Sequence[str]) -> None:
+        dates = (*self.calendar.redundant, *self.calendar.derived, HORIZON, ROUND)
+        lacking = [c.name for c in hub.tasks if c.name not in (*keys, *dates) and c.n_unique() > 1]
+        if lacking:
+            message = f"The truth has no column {listing(lacking)}, so its values share outcomes."
+            alert("unmatched_truth", message)
 
     def _measures(self, table: pl.DataFrame, hub: Hub, target: Mapping[str, Any]) -> bool:
         """Whether a table can hold this target's outcomes, which it may not name."""
