@@ -70,15 +70,14 @@ def test_an_outcome_first_matters_after_the_delay_and_never_to_a_round_that_fore
     assert first_round_that_differs(*tables) == week(5 + weeks)
 
 
-def test_a_versioned_outcome_counts_from_its_first_publication_and_revisions_never():
+def test_each_version_of_an_outcome_counts_from_its_publication():
     dated = TRUTH.with_columns(as_of=TIME + WEEK)
     late = changed(dated, week(3) == TIME, "as_of", week(8))
     other = changed(late, week(3) == TIME, "observation", 900.0)
     assert first_round_that_differs(combined(truth=late), combined(truth=other)) == week(8)
-    revisions = late.with_columns(pl.col("as_of") + WEEK, pl.col("observation") * 2)
-    assert_array_equal(
-        values(combined(truth=pl.concat([revisions, late]))), values(combined(truth=late))
-    )
+    revision = late.filter(week(3) == TIME).with_columns(pl.col("observation") + 20, as_of=week(10))
+    revised = combined(truth=pl.concat([revision, late]))
+    assert first_round_that_differs(combined(truth=late), revised) == week(10)
 
 
 def test_an_early_version_does_not_lift_the_delay():
