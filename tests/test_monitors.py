@@ -168,6 +168,29 @@ def test_one_series_of_a_panel_too_large_to_read_whole_is_found(monkeypatch):
     ]
 
 
+def test_a_mistyped_year_does_not_blind_the_monitors():
+    table = changed(season(50), "trees", None, DAY >= 45)
+    stray = table.head(1).with_columns(time=day(7000), y=None)
+    alerts = hr.combine(pl.concat([table, stray]), block="1d").alerts
+    assert [(a.expert, a.time) for a in alerts if a.kind in MONITORED] == [("trees", day(45))]
+
+
+@pytest.mark.parametrize(
+    "key", [day, "order-{}".format, lambda _: None], ids=["time", "id", "none"]
+)
+@pytest.mark.parametrize("backtest", [0, 20])
+def test_live_rounds_are_monitored_by_status(tmp_path, key, backtest):
+    table = season(50, ["only"], steps=1).select("time", "y", "gam", "trees")
+    live = hr.combine(table.head(backtest)).combiner if backtest else hr.Combiner()
+    for today, (_, y, gam, trees) in [*enumerate(table.rows())][backtest:]:
+        live.predict({"gam": gam} | ({"trees": trees} if today < 45 else {}), key=key(today))
+        live.update(y, key=key(today))
+        if today in (44, 49):
+            live.save(tmp_path / "job.state")
+            found = [(a.kind, a.expert) for a in hr.status(tmp_path / "job.state").alerts]
+            assert found == [("expert_stopped", "trees")] * (today == 49)
+
+
 def test_arrays_are_monitored_too():
     table = season(60, ["only"], steps=1)
     x, y = table.select("gam", "trees", "naive").to_numpy().copy(), table["y"].to_numpy()

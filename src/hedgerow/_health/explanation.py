@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from hedgerow._engine.rows import CAP, CAUSES, FLOOR, LIMITED, REASONS
-from hedgerow._health.history import (
+from hedgerow._health.layout import columns, plain
+from hedgerow._health.rows import (
     Reader,
     run_reader,
     series_name,
     spell_series,
     spell_time,
 )
-from hedgerow._health.layout import columns, plain
 from hedgerow._job.job import Job
 from hedgerow._job.run import Run
 from hedgerow._util.arrays import Floats

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._health.history import History, Index, series_name, spell_series
+from hedgerow._health.history import History
+from hedgerow._health.rows import Index, series_name, spell_series
 from hedgerow._health.spells import Spells, find_spells
 from hedgerow._job.codes import run_starts
 from hedgerow._util.arrays import Flags, Floats

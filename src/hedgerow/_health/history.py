@@ -1,25 +1,29 @@
 """A job's recent rows, read in the same way from a run and from a saved state."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._job.batch import SEPARATOR
+from hedgerow._health.rows import (
+    Index,
+    Reader,
+    ledger_reader,
+    on_clock,
+    run_reader,
+    series_name,
+    spell_time,
+)
 from hedgerow._job.codes import run_starts
-from hedgerow._job.job import NEVER, Columns, Job
+from hedgerow._job.job import Job
+from hedgerow._job.ledger import FOREVER, NEVER, Columns, column
 from hedgerow._job.run import Run
-from hedgerow._job.timing import FOREVER, Timeline, Timing, time_rows
-from hedgerow._job.window import MOST_STEPS
+from hedgerow._job.timing import Timeline, Timing, time_rows
+from hedgerow._job.window import LEAP, MOST_STEPS
 from hedgerow._util.arrays import Codes, Flags, Ticks
-from hedgerow._util.ticks import DATED, DAY, HOUR, show_time, time_of
-
-Index = NDArray[Any]
-Reader = Callable[[str, Index], Any]
-"""Gives some rows of a column that is named as in the ledger, or None if there is no such one."""
+from hedgerow._util.ticks import DATED, DAY, HOUR, time_of
 
 # Records and scores come from a sample of a large panel's series, so that they cost little.
 _MOST_ROWS, _MOST_VALUES, _LEAST_SERIES = 50_000, 4_000_000, 4
@@ -99,75 +103,15 @@ class History:
         }
 
 
-def spell_time(job: Job, tick: int, offset: int = 0) -> str:
-    """A time as the user wrote it: with its offset from UTC, if it had a zone."""
-    if job.clock in (None, "count"):
-        return f"row {tick + 1}"
-    if job.clock != "zoned":
-        return show_time(tick, job.clock)
-    hours, minutes = divmod(abs(int(offset)) * 60 // HOUR, 60)
-    wall = show_time(tick + offset, "zoned").removesuffix(" UTC")
-    return f"{wall}{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
-
-
-def series_name(job: Job, series: int) -> str | tuple[str, ...] | None:
-    """A series as `Result.series` names it; None if the job has no names."""
-    name = job.series[series] or job.pools[job.pool_of[series]]
-    return tuple(name.split(SEPARATOR)) if SEPARATOR in name else name or None
-
-
-def spell_series(name: str | tuple[str, ...] | list[str] | None) -> str:
-    return name if isinstance(name, str) else ",".join(name or ())
-
-
-def ledger_reader(job: Job) -> Reader:
-    return lambda name, rows: job.ledger[name][rows] if name in job.ledger else None
-
-
-def run_reader(run: Run) -> Reader:
-    """Reads a run's rows, the batch's and then the ledger's, without building the next ledger."""
-    batch, ledger = run.batch, run.job.ledger
-    count, sources = batch.source.rows, {"values": batch.source}
-    sources |= {f"inputs/{name}": source for name, source in batch.inputs.items()}
-
-    def read(name: str, rows: Index) -> Any:
-        if name in run.rows:
-            return run.rows[name][rows]
-        new, parts = rows < count, []
-        if name in run.outputs:
-            parts.append((new, run.outputs[name][rows[new]]))
-        elif name in sources:
-            parts.append((new, sources[name].take(rows[new])))
-        if name in ledger and not (parts and new.all()):
-            parts.append((~new, ledger[name][rows[~new] - count]))
-        if name in run.marks:
-            # Marks of earlier runs stand, unless this run has judged the value again.
-            marks = run.marks[name][rows]
-            for where, earlier in parts:
-                marks[where] = np.where(marks[where], marks[where], earlier)
-            return marks
-        if len(parts) == 1 and parts[0][0].all():
-            return parts[0][1]
-        column = np.full((len(rows), *parts[0][1].shape[1:]), np.nan) if parts else None
-        for where, values in parts:
-            column[where] = values  # type: ignore[index]
-        return column
-
-    return read
-
-
 def history_of_run(run: Run) -> History | None:
     """The rows that the job remembers after this run; None if none has a forecast."""
     job, rows, read = run.job, run.rows, run_reader(run)
     if run.ordering is None:  # one series without times, each row settled at once
-        places = np.arange(max(len(rows["outcome"]) - MOST_STEPS, 0), len(rows["outcome"]))
+        count = len(rows["outcome"])
+        places = np.arange(max(count - MOST_STEPS, 0), count)
         places = places[~np.isnan(run.outputs["forecast"][places]).all(axis=1)]
-        time, age = places + job.counted[0] - len(rows["outcome"]), places[-1:] - places
-        series, due = np.zeros(len(places), np.int32), np.zeros(len(places), bool)
-        if not len(places):
-            return None
-        outcome = rows["outcome"][places]
-        return History(job, series, time, age, due, outcome, places, read, bool(places[0]))
+        series, numbers = np.zeros(len(places), np.int32), places + job.counted[0] - count
+        return _counted(job, series, numbers, places, read)
     assert run.window is not None
     kept = run.window.kept
     if job.clock == "count":  # the state keeps only the open ones, but this run has the others
@@ -181,10 +125,37 @@ def history_of_job(job: Job) -> History | None:
     """The rows that a saved job remembers; None if none has a forecast."""
     if not (ledger := job.ledger):
         return None
-    steps = Timeline.of(job.pools_of(ledger["series"]), ledger["time"], ledger.get("offset"))
-    timing = time_rows(job, ledger, steps, forecast := ledger["experts"] > 0)
-    places = np.flatnonzero(forecast)
-    return _arranged(job, ledger, timing, places, ledger_reader(job), job.forgotten)
+    given, timed, read = ledger["experts"] > 0, column(ledger, "timed") > 0, ledger_reader(job)
+    turn = column(ledger, "issue_order")
+    if not (given & timed).any() or turn[~timed].max(initial=0) > max(turn[timed].max(), 0):
+        # The job has gone on in single rounds whose keys are no times, so their order must do.
+        places = np.flatnonzero(given & ~timed)
+        places = places[np.lexsort((turn[places], ledger["series"][places]))]
+        series = ledger["series"][places]
+        numbers = np.arange(len(series)) - np.searchsorted(series, series, "right")
+        return _counted(on_clock(job, None), series, numbers + job.counted[series], places, read)
+    job = on_clock(job, job.clock or job.key_clock)
+    names = ledger.keys() & {"series", "time", "offset", "issued", "issued_offset", "known"}
+    entries = slice(None) if timed.all() else timed
+    rows = {name: ledger[name][entries] for name in (*names, "outcome")}
+    steps = Timeline.of(job.pools_of(rows["series"]), rows["time"], rows.get("offset"))
+    timing, places = time_rows(job, rows, steps, given[entries]), np.flatnonzero(given[entries])
+    key = (rows["series"] * np.int64(len(steps.time)) + steps.of_row)[places]
+    if (key[1:] < key[:-1]).any():  # single rounds are appended as they come
+        places = places[key.argsort(kind="stable")]
+    found, entry = _arranged(job, rows, timing, places, read, job.forgotten), np.flatnonzero(timed)
+    return found and replace(found, places=entry[found.places])
+
+
+def _counted(
+    job: Job, series: Codes, numbers: Ticks, places: Index, read: Reader
+) -> History | None:
+    """Rows that have no time, but a number within their series. No outcome of theirs is due."""
+    if not len(places):
+        return None
+    age = (numbers[np.searchsorted(series, series, "right") - 1] - numbers).astype(np.int32)
+    due, outcome = np.zeros(len(places), bool), read("outcome", places)
+    return History(job, series, numbers, age, due, outcome, places, read, len(places) >= MOST_STEPS)
 
 
 def _arranged(
@@ -207,12 +178,19 @@ def _arranged(
     latest = last[pool]
     age = latest - np.arange(len(pool))
     gaps = np.diff(start[used])[np.diff(pool[used]) == 0]
-    if job.clock in DATED and len(gaps) and np.median(gaps) < 20 * HOUR:
+    usual = np.median(gaps) if len(gaps) and job.clock != "decimal" else np.inf
+    # A row with a mistyped year would be the latest for years, and hide all that is wrong.
+    far = used[1:][(np.diff(pool[used]) == 0) & (np.diff(start[used]) > LEAP * usual)]
+    if len(far := far[age[far] == 0]) and (stray := np.isin(moment, far)).sum() < len(places) / 10:
+        return _arranged(job, rows, timing, places[~stray], read, forgotten)
+    if job.clock in DATED and usual < 20 * HOUR:
         age[used] = (start[latest[used]] - start[used]) // DAY
     due = (timing.due[places] <= latest[moment]) & (job.clock != "count")
-    if job.settings.known and (known := ~np.isnan(outcome)).any() and job.clock != "decimal":
+    if job.settings.known and job.clock != "decimal":
         # An outcome that has not come has no date of publication: allow it the usual wait.
-        wait = np.quantile((rows["known"][places] - time)[known], 0.9, method="higher")
-        due &= known | (time + wait < np.where(start == FOREVER, NEVER, start)[latest][moment])
+        known, published = ~np.isnan(outcome), rows["known"][places]
+        waits = (published - time)[known & (published > NEVER)]
+        wait = np.quantile(waits, 0.9, method="higher") if len(waits) else 0
+        due &= known | (time + wait < start[latest[moment]])
     ages = age.astype(np.int32)[moment]
     return History(job, series, time, ages, due, outcome, places, read, bool(forgotten.any()))

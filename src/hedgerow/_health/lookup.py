@@ -6,7 +6,14 @@ from datetime import datetime
 import numpy as np
 
 from hedgerow._health.explanation import Explanation, explain
-from hedgerow._health.history import Index, ledger_reader, series_name, spell_series, spell_time
+from hedgerow._health.rows import (
+    Index,
+    ledger_reader,
+    on_clock,
+    series_name,
+    spell_series,
+    spell_time,
+)
 from hedgerow._job.batch import SEPARATOR
 from hedgerow._job.job import Job
 from hedgerow._job.storage import load_job
@@ -25,7 +32,7 @@ def explain_saved(
 ) -> Explanation:
     """Explain a forecast that a state remembers: of several for one time, by default the latest."""
     job = _find_job(path, job_name)
-    ledger = job.ledger
+    job, ledger = on_clock(job, job.clock or job.key_clock), job.ledger
     known = (ledger["experts"] > 0) & (ledger.get("timed", 1) != 0) if ledger else np.empty(0)
     if job.clock in (None, "count") or not known.any():
         raise HedgerowError(f"{path} remembers no forecast that has a time.")

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from hedgerow._engine.source import Source
-from hedgerow._health.history import History, Index
+from hedgerow._health.history import History
+from hedgerow._health.rows import Index
 from hedgerow._scores.totals import Part, Totals, add_up
 from hedgerow._util.arrays import Codes, Floats
 from hedgerow.alerts import Alert

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hedgerow._health.history import Index
+from hedgerow._health.rows import Index
 from hedgerow._job.codes import run_starts
 from hedgerow._util.arrays import Flags
 

@@ -15,6 +15,7 @@ from hedgerow._health.layout import columns, plain
 from hedgerow._health.monitors import standing_alerts
 from hedgerow._health.performance import Settled
 from hedgerow._job.job import Job
+from hedgerow._job.ledger import column
 from hedgerow._job.settings import settings_to_plain
 from hedgerow._job.storage import load_job
 from hedgerow._scores.timing import timing_sentence
@@ -102,14 +103,15 @@ def _status_of(job: Job, state: PathLike, loss: BaseLoss | None = None) -> Statu
         "settings": settings_to_plain(settings) | {"rule": repr(settings.rule)},
         "timing": timing_sentence(settings, job.clock, job.ledger.get("offset")),
         "series": len(job.series),
-        "open_forecasts": sum(map(len, job.waiting.values())),
+        "open_forecasts": int(
+            ((column(job.ledger, "ticket") >= 0) & np.isnan(column(job.ledger, "outcome"))).sum()
+        ),
         **dict.fromkeys(["latest_forecast", "latest_outcome", "oldest_open", "recent"]),
         "experts": experts,
         "alerts": [alert.as_dict() for alert in alerts],
     }
     if history:
         summary |= _progress(history)
-        summary["open_forecasts"] += int(np.isnan(history.outcome).sum())
         summary["recent"] = _recent(history, has_loss, experts)
         for each, time in zip(experts.values(), _last_delivered(history), strict=True):
             each["last_delivered"] = time

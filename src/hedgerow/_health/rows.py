@@ -1,0 +1,81 @@
+"""Read rows by the ledger's column names, from a saved job or from a run, and name them."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow._job.batch import SEPARATOR
+from hedgerow._job.job import Job
+from hedgerow._job.run import Run
+from hedgerow._util.ticks import HOUR, show_time
+
+Index = NDArray[Any]
+Reader = Callable[[str, Index], Any]
+"""Gives some rows of a column that is named as in the ledger, or None if there is no such one."""
+
+
+def on_clock(job: Job, clock: str | None) -> Job:
+    """The job, for looking at rows whose times are of this kind."""
+    twin = copy(job)
+    twin.clock = clock
+    return twin
+
+
+def spell_time(job: Job, tick: int, offset: int = 0) -> str:
+    """A time as the user wrote it: with its offset from UTC, if it had a zone."""
+    if job.clock in (None, "count"):
+        return f"row {tick + 1}"
+    if job.clock != "zoned":
+        return show_time(tick, job.clock)
+    hours, minutes = divmod(abs(int(offset)) * 60 // HOUR, 60)
+    wall = show_time(tick + offset, "zoned").removesuffix(" UTC")
+    return f"{wall}{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
+
+
+def series_name(job: Job, series: int) -> str | tuple[str, ...] | None:
+    """A series as `Result.series` names it; None if the job has no names."""
+    name = job.series[series] or job.pools[job.pool_of[series]]
+    return tuple(name.split(SEPARATOR)) if SEPARATOR in name else name or None
+
+
+def spell_series(name: str | tuple[str, ...] | list[str] | None) -> str:
+    return name if isinstance(name, str) else ",".join(name or ())
+
+
+def ledger_reader(job: Job) -> Reader:
+    return lambda name, rows: job.ledger[name][rows] if name in job.ledger else None
+
+
+def run_reader(run: Run) -> Reader:
+    """Reads a run's rows, the batch's and then the ledger's, without building the next ledger."""
+    batch, ledger = run.batch, run.job.ledger
+    count, sources = batch.source.rows, {"values": batch.source}
+    sources |= {f"inputs/{name}": source for name, source in batch.inputs.items()}
+
+    def read(name: str, rows: Index) -> Any:
+        if name in run.rows:
+            return run.rows[name][rows]
+        new, parts = rows < count, []
+        if name in run.outputs:
+            parts.append((new, run.outputs[name][rows[new]]))
+        elif name in sources:
+            parts.append((new, sources[name].take(rows[new])))
+        if name in ledger and not (parts and new.all()):
+            parts.append((~new, ledger[name][rows[~new] - count]))
+        if name in run.marks:
+            # Marks of earlier runs stand, unless this run has judged the value again.
+            marks = run.marks[name][rows]
+            for where, earlier in parts:
+                marks[where] = np.where(marks[where], marks[where], earlier)
+            return marks
+        if len(parts) == 1 and parts[0][0].all():
+            return parts[0][1]
+        column = np.full((len(rows), *parts[0][1].shape[1:]), np.nan) if parts else None
+        for where, values in parts:
+            column[where] = values  # type: ignore[index]
+        return column
+
+    return read
