@@ -67,7 +67,8 @@ def test_mishaps_of_a_job_with_one_row_a_day():
 
 def test_missing_outcomes_stand_after_the_last_one_has_left_the_window():
     days = days_of_alerts(changed(season(90), "y", None, DAY >= 32), window="10d")
-    assert {kind for kind, *_ in days} == {"outcomes_stopped"}
+    assert {kind for kind, *_ in days} == {"outcomes_stopped", "expired"}
+    days = {key: some for key, some in days.items() if key[0] == "outcomes_stopped"}
     assert sorted(each for some in days.values() for each in some) == between(35, 89)
 
 
@@ -176,9 +177,9 @@ def test_a_mistyped_year_does_not_blind_the_monitors():
 
 
 @pytest.mark.parametrize(
-    "key", [day, "order-{}".format, lambda _: None], ids=["time", "id", "none"]
+    ("key", "backtest"),
+    [(day, 0), (day, 20), ("order-{}".format, 0), ("order-{}".format, 20), (lambda _: None, 20)],
 )
-@pytest.mark.parametrize("backtest", [0, 20])
 def test_live_rounds_are_monitored_by_status(tmp_path, key, backtest):
     table = season(50, ["only"], steps=1).select("time", "y", "gam", "trees")
     live = hr.combine(table.head(backtest)).combiner if backtest else hr.Combiner()

@@ -11,7 +11,6 @@ from hedgerow._health.layout import columns, plain
 from hedgerow._health.rows import (
     Reader,
     run_reader,
-    series_name,
     spell_series,
     spell_time,
 )
@@ -99,7 +98,7 @@ def explain(job: Job, read: Reader, place: int) -> Explanation:
     timed = job.clock not in (None, "count") and cell("timed") != 0
     ends, outcome = cell(settings.ends_output) if settings.ends else None, plain(cell("outcome"))
     summary = {
-        "series": None if cell("series") is None else series_name(job, cell("series")),
+        "series": None if cell("series") is None else job.series_name(cell("series")),
         "time": spell_time(job, cell("time"), cell("offset") or 0) if timed else None,
         "issued": None,
         "forecast": shown(cell("forecast")),

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._health.history import History
-from hedgerow._health.rows import Index, series_name, spell_series
+from hedgerow._health.rows import Index, spell_series
 from hedgerow._health.spells import Spells, find_spells
 from hedgerow._job.codes import run_starts
 from hedgerow._util.arrays import Flags, Floats
@@ -227,6 +227,6 @@ def _in_series(history: History, firsts: Index, whole: bool) -> tuple[str, dict[
     place = history.place(firsts[0], in_series=named)
     if not named:
         return "", place
-    name = spell_series(series_name(history.job, history.series[firsts[0]]))
+    name = spell_series(history.job.series_name(history.series[firsts[0]]))
     more = f" and {counted(len(firsts) - 1, 'other')}" if len(firsts) > 1 else ""
     return f" in the series {name!r}{more}", place

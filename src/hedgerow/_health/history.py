@@ -13,7 +13,6 @@ from hedgerow._health.rows import (
     ledger_reader,
     on_clock,
     run_reader,
-    series_name,
     spell_time,
 )
 from hedgerow._job.codes import run_starts
@@ -99,7 +98,7 @@ class History:
         timed = self.job.clock not in (None, "count")
         return {
             "time": time_of(self.time[row], self.job.clock) if timed else None,
-            "series": series_name(self.job, self.series[row]) if in_series else None,
+            "series": self.job.series_name(self.series[row]) if in_series else None,
         }
 
 

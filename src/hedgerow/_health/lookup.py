@@ -10,7 +10,6 @@ from hedgerow._health.rows import (
     Index,
     ledger_reader,
     on_clock,
-    series_name,
     spell_series,
     spell_time,
 )
@@ -68,7 +67,7 @@ def _find_series(job: Job, text: str | None) -> int:
     """A series is its key columns joined by commas. Those of its pool go first, if they must."""
     if text is None and len(job.series) == 1:
         return 0
-    short = [spell_series(series_name(job, index)) for index in range(len(job.series))]
+    short = [spell_series(job.series_name(index)) for index in range(len(job.series))]
     full = [
         ",".join(filter(None, [job.pools[pool], name])).replace(SEPARATOR, ",")
         for pool, name in zip(job.pool_of.tolist(), job.series, strict=True)
@@ -117,9 +116,8 @@ def _read_time(job: Job, text: str, flag: str) -> tuple[int, bool]:
         if job.clock not in DATED:
             return int(np.int64(text)), False
         time = datetime.fromisoformat(text)
-        kind = "zoned" if time.tzinfo else "local"
-        if kind in ("local", job.clock) and (tick := tick_of(time, kind)) is not None:
-            return tick, kind == "zoned"
+        if not time.tzinfo or job.clock == "zoned":
+            return tick_of(time), bool(time.tzinfo)
     # Any other spelling is read as in a table, which takes longer to import.
     import polars as pl
 

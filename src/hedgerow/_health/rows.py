@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._job.batch import SEPARATOR
 from hedgerow._job.job import Job
 from hedgerow._job.run import Run
 from hedgerow._util.ticks import HOUR, show_time
@@ -33,12 +32,6 @@ def spell_time(job: Job, tick: int, offset: int = 0) -> str:
     hours, minutes = divmod(abs(int(offset)) * 60 // HOUR, 60)
     wall = show_time(tick + offset, "zoned").removesuffix(" UTC")
     return f"{wall}{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
-
-
-def series_name(job: Job, series: int) -> str | tuple[str, ...] | None:
-    """A series as `Result.series` names it; None if the job has no names."""
-    name = job.series[series] or job.pools[job.pool_of[series]]
-    return tuple(name.split(SEPARATOR)) if SEPARATOR in name else name or None
 
 
 def spell_series(name: str | tuple[str, ...] | list[str] | None) -> str:
