@@ -124,6 +124,17 @@ def test_solar_nights_and_constant_experts_are_not_stuck():
     assert sorted(each for some in dead.values() for each in some) == between(50, 59)
 
 
+def test_one_outage_does_not_excuse_the_next():
+    table = changed(season(70, steps=1), "y", None, DAY.is_between(35, 49) | (DAY >= 60))
+    assert days_of_alerts(table)["outcomes_stopped", None, None, day(60)] == between(63, 69)
+
+
+def test_an_expert_that_needs_the_latest_outcome_is_not_blamed_for_its_absence():
+    table = changed(changed(season(60), "y", None, DAY >= 45), "naive", None, DAY >= 46)
+    table = changed(table, "trees", None, DAY >= 55)
+    assert [alert.expert for alert in hr.combine(table, block="1d").alerts] == [None, "trees"]
+
+
 def test_a_retired_expert_is_not_missed():
     table = season(45)
     before = hr.combine(table.filter(DAY < 40), block="1d").combiner
@@ -210,7 +221,8 @@ def test_spells_agree_with_reading_them_off_text(groups):
     spells = find_spells(flags, np.repeat(range(len(groups)), [*map(len, groups)]), lately=3)
     assert spells.length[:, 0].tolist() == [len(text) - len(text.rstrip("x")) for text in texts]
     assert spells.record[:, 0].tolist() == [text.count(".") for text in texts]
-    assert spells.longest == max(len(run) for text in texts for run in text.strip("x").split("."))
+    ended = [len(run) for text in texts for run in text.strip("x").split(".")]
+    assert spells.habit == sorted([0, *ended])[-2]
     lately = [text.rstrip("x")[-3:] for text in texts]
     assert spells.share[:, 0].tolist() == [text.count(".") / max(len(text), 1) for text in lately]
     assert spells.breaks[:, 0].tolist() == [text.count("x.") for text in lately]

@@ -1,6 +1,6 @@
 """Monitors of what a job is fed: experts that stop or stick, and outcomes that stop.
 
-Each looks for a spell that is still going on, and is far longer than any in the window. It looks
+Each looks for a spell that is still going on, and is far longer than is the habit. It looks
 first at the job as a whole, then at single series.
 """
 
@@ -153,9 +153,12 @@ def _follows_outage(history: History, first: int) -> bool:
     An expert that is built on the latest outcomes cannot deliver then, and is not at fault.
     """
     age = history.age[first]
-    mine = (history.series == history.series[first]) & (history.age <= age + 2) & history.due
-    lost = history.age[mine][np.isnan(history.outcome[mine])]
-    return bool(len(lost) and lost.max() >= age and age + 1 <= 2 * len(np.unique(lost)))
+    mine = (
+        (history.series == history.series[first]) & (history.age <= age + _PATIENCE) & history.due
+    )
+    ages, missing = history.age[mine], np.isnan(history.outcome[mine])
+    lost, had_come = np.unique(ages[missing]), (ages[~missing] > age).any()
+    return bool(had_come and len(lost) and lost[-1] >= age and age + 1 <= 2 * len(lost))
 
 
 def _experts_stuck(history: History, rows: Index, values: Floats, now: Flags) -> Iterator[Alert]:
@@ -177,7 +180,7 @@ def _experts_stuck(history: History, rows: Index, values: Floats, now: Flags) ->
             still, idle = np.hsplit(periods.flags, 2)
             periods, counts = _Periods(still, periods.group, periods.row), ~idle
         spells = find_spells(periods.flags, periods.group, counts=counts)
-        stuck = spells.length >= (_PATIENCE - whole) * (spells.longest + 1)
+        stuck = spells.length >= (_PATIENCE - whole) * (spells.habit + 1)
         stuck &= spells.length >= _LIVELY * (spells.last[:, None] + 1 - spells.first)
         stuck &= spells.record > _RECORD
         stuck &= whole or periods.are_current(history, spells)

@@ -8,7 +8,7 @@ from hedgerow._health.rows import Index
 from hedgerow._job.codes import run_starts
 from hedgerow._util.arrays import Flags
 
-# A spell is unusual once it has lasted this many times as long as the longest one before it.
+# A spell is unusual once it has lasted this many times as long as is the habit.
 _MARGIN = 2
 
 
@@ -25,14 +25,14 @@ class Spells:
     """The share of such entries among the last few before the spell."""
     breaks: Index
     """How many spells ended among those few."""
-    longest: Index
-    """By column: the longest spell of any group that began and ended among the entries."""
+    habit: Index
+    """By column: the second longest spell that began and ended in any group. One is no habit."""
     last: Index
     """By group: its last entry."""
 
     def unusual(self, least: int) -> Flags:
-        """Which spells have lasted at least `least`, and far longer than any that has ended."""
-        return np.asarray((self.length >= least) & (self.length > _MARGIN * self.longest))
+        """Which spells have lasted at least `least`, and far longer than is the habit."""
+        return np.asarray((self.length >= least) & (self.length > _MARGIN * self.habit))
 
 
 def find_spells(
@@ -56,7 +56,9 @@ def find_spells(
         counted = _totals(counts.T)
         length = counted[:, 1:] - np.take_along_axis(counted, first, axis=1)
     ended = (first > head)[:, :-1] & ~flags[:, 1:] & ~starts[1:]
-    longest = (length[:, :-1] * ended).max(axis=1, initial=0)
+    lengths = np.pad(length[:, :-1] * ended, [(0, 0), (0, 1)])
+    lengths[np.arange(len(lengths)), lengths.argmax(axis=1)] = 0
+    habit = lengths.max(axis=1)
     first = first[:, last]
     since = np.maximum(first - lately, heads)
     before = np.take_along_axis(clear, first, axis=1)
@@ -65,7 +67,7 @@ def find_spells(
     upto = np.maximum(first - 1, since)
     breaks = np.take_along_axis(endings, upto, axis=1) - np.take_along_axis(endings, since, axis=1)
     by_group = first, length[:, last], before - clear[:, heads], share, breaks
-    return Spells(*(each.T for each in by_group), longest=longest, last=last)  # type: ignore[misc]
+    return Spells(*(each.T for each in by_group), habit=habit, last=last)  # type: ignore[misc]
 
 
 def _totals(flags: Flags) -> Index:
