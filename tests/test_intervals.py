@@ -6,7 +6,7 @@ from panels import EXPERTS, TIMINGS, make_panel
 from twins.intervals import interval
 
 import hedgerow as hr
-from hedgerow.errors import HedgerowError, StateError
+from hedgerow.errors import HedgerowError
 
 LEVELS = [80, 95]
 ENDS = ["hedgerow-lo-95", "hedgerow-lo-80", "hedgerow-hi-80", "hedgerow-hi-95"]
@@ -272,8 +272,13 @@ def test_resuming_is_exact(tmp_path, rule, timing):
     resumed = hr.combine(table.filter(~early), resume=tmp_path / "state")
     whole = hr.combine(table, rule=rule, level=LEVELS, **timing)
     assert resumed.table.equals(whole.table.filter(~early))
-    with pytest.raises(StateError, match="level"):
-        hr.combine(table.filter(~early), resume=tmp_path / "state", level=90)
+
+
+def test_new_levels_on_a_running_job_are_covered_at_once():
+    x, y = series_with(NOISES["skewed"])
+    first = hr.combine(x[:4000], y[:4000], level=50)
+    ends = ends_of(hr.combine(x[4000:], y[4000:], resume=first, level=LEVELS))
+    assert_allclose(coverage(ends[:500], y[4000:4500]), LEVELS, atol=4)
 
 
 def test_round_by_round_agrees():

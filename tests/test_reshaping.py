@@ -65,7 +65,7 @@ def test_experts_who_are_all_too_sure_or_too_vague_are_recalibrated(width):
 
 def test_each_side_follows_the_expert_who_is_right_there():
     ideal, y = experts(1000, [0], [1])
-    x = ideal + [4 * np.maximum(SCORES, 0), 4 * np.minimum(SCORES, 0)]
+    x = ideal + 4 * np.array([np.maximum(SCORES, 0), np.minimum(SCORES, 0)])
     assert hr.combine(x, y, quantiles=LEVELS).scores["hedgerow"] < 1.05 * loss(ideal[:, 0], y)
     assert loss(x.mean(axis=1), y) > 1.3 * loss(ideal[:, 0], y)
 

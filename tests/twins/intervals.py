@@ -44,7 +44,7 @@ class Sizes:
     def estimate(self, forecast, spread, place):
         if self.due:
             self.refit()
-        n, here, everywhere = self.n, self.ratios[place], sum(self.ratios, [])
+        n, here, everywhere = self.n, self.ratios[place], np.concatenate(self.ratios)
         typical = (self.spread * n + spread) / (n + 1)
         usual = (self.error * n + self.per_spread * typical) / (n + 1)
         warm, overall = len(everywhere) >= 50, (sum(everywhere) + 10) / (len(everywhere) + 10)

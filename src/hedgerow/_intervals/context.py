@@ -30,7 +30,7 @@ class Columns(ContextClues):
     context: Context = part()
     weights: Matrix = kept("context", "bins")
     ratios: Matrix = kept("context", "bins")
-    """By bin, which for text is a category: the weighted sum of errors over their series' usual one."""
+    """By bin, which for text is a category: the errors over their series' usual one."""
 
     def read(self, call: Call, row: int, sizes: Sizes) -> None:
         context, clues = self.context, sizes.clues

@@ -87,17 +87,16 @@ def interval_layout(levels: tuple[float, ...], setup: Setup, rule: Method) -> Sp
     """
     assert setup.loss is not None
     floor, ceiling = setup.loss.domain
-    pooled = bool(getattr(rule, "pooled", rule))
     tolerance = getattr(rule, "screen", DEFAULT_TOLERANCE)
     return Spec(
         Tracking,
         axes={"experts": setup.experts, "components": 1, "ends": 2 * len(levels), "limits": 2},
         advice=unchecked_advice(),
-        screen=screen_spec(tolerance or DEFAULT_TOLERANCE, pooled=pooled),
+        screen=screen_spec(tolerance or DEFAULT_TOLERANCE, pooled=rule.pooled),
         context=context_clues(setup.context),
-        interval=ends_spec(levels, setup, pooled, CLUES_PER_COLUMN * setup.context),
+        interval=ends_spec(levels, setup, rule.pooled, CLUES_PER_COLUMN * setup.context),
         screened=tolerance is not None and not setup.loss.on_probabilities,
         floor=floor,
         ceiling=ceiling,
-        keeps_sign=pooled,
+        keeps_sign=rule.pooled,
     )

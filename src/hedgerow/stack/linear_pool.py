@@ -17,7 +17,7 @@ from hedgerow.stack.reshaping import Candidates
 EVEN_SHARE = 1e-4
 # The mixture is exact at the edges of a grid's cells, and taken to be linear within each.
 LEAST_CELLS, CELLS_PER_LEVEL = 31, 8
-# Two quantiles closer than this share of the mixture's width are one point, whose density is infinite.
+# Two quantiles closer than this share of the mixture's width are one point.
 NARROWEST = 1e-6
 
 
@@ -26,9 +26,9 @@ class LinearPoolState(Records):
 
     merits: Vector = kept(start=1.0)
     knots: Matrix = scratch("components", "experts")
-    """The experts' quantiles at the levels that anybody gave, ascending, and later less `centre`."""
+    """The experts' quantiles at the given levels, ascending, and later less `centre`."""
     given: Vector = scratch("components")
-    """Which levels those are."""
+    """The levels that anybody gave."""
     places: Vector = scratch()
     jumps: Vector = scratch()
     bends: Vector = scratch()
