@@ -166,3 +166,15 @@ def test_single_rules_and_oracles_run_without_the_context():
     assert hr.hindsight(table, **options).experts == ["good", "biased"]
     beside = hr.compare(np.c_[Y + 1, Y - 2], Y, context=np.arange(120.0)[:, None] % 3, rules="boa")
     assert beside.scores["0"] == pytest.approx(1)
+
+
+def test_a_frame_for_each_model_is_compared_with_its_context():
+    table = TABLE.with_columns(heat=pl.col("time") % 7 * 1.0)
+    models = {
+        name: table.select("series", "time", "y", "heat", forecast=name)
+        for name in ("good", "biased", "poor")
+    }
+    options = {"context": "heat", "rules": ["auto", "mlpoly"]}
+    assert hr.compare(models, **options).scores == pytest.approx(
+        hr.compare(table, **options).scores
+    )

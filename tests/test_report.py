@@ -137,6 +137,21 @@ def test_the_coverage_of_intervals_is_reported():
     assert f"the 80% interval held {result.scores['hedgerow coverage-80']:.1%}" in words(result)
 
 
+def test_the_page_breaks_the_loss_down_and_shows_the_context(tmp_path):
+    rng, rows = np.random.default_rng(0), cases.table(400)
+    heat, sky = rng.normal(size=400), rng.choice(["<clear>", "$dull$"], 400)
+    y = rows["y"] + 3 * heat + 2 * (sky == "<clear>")
+    rows = rows.with_columns(y=y, heat=heat, sky=sky, flag=rng.random(400) < 0.2)
+    result = hr.combine(rows, context=["heat", "sky", "flag"], block=4, level=80)
+    page = Page.of(result, tmp_path)
+    for heading in ("Loss over time", "Breakdowns", "Calibration", "Corrections and context"):
+        assert heading in page.text
+    assert {"What heat added to the forecast", "<clear>", "$dull$"} <= set(page.lettering)
+    assert result.summary["timing"] in page.text
+    first = result.evaluate("position").row(0, named=True)
+    assert f"0 100 {first['loss']:.4g} " in page.text
+
+
 def test_the_page_names_the_columns_taken_and_left_out(tmp_path):
     result = combined(cases.table().with_columns(remark=pl.lit("dry")))
     page = Page.of(result, tmp_path, title="Demand & supply")

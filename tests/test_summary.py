@@ -180,3 +180,21 @@ def test_scores_use_the_latest_version_of_an_outcome():
     errors = (table["a"] - table["y"])[24:]
     assert today.scores["a"] == pytest.approx((errors**2).mean())
     assert "Revised:    48 outcomes, typically by 3%. First versions run 3% low" in str(today)
+
+
+def test_a_forecast_set_aside_yesterday_is_left_out_when_it_is_scored_today():
+    table = hourly(10)
+    table["c"], last = table["a"] + 1, table.index >= 216
+    table.loc[220, "a"] = -999
+    job = hr.combine(table.assign(y=table["y"].mask(last)), block="1d")
+    today = hr.combine(table[last], resume=job)
+    errors = (table["a"] - table["y"])[last].drop(220)
+    assert today.scores["a"] == pytest.approx((errors**2).mean())
+
+
+def test_a_row_that_comes_in_pieces_is_scored_once():
+    table = hourly(3)
+    last = table.index >= 48
+    early = table.assign(y=table["y"].mask(last), b=table["b"].mask(last))
+    today = hr.combine(table[last], resume=hr.combine(early, rule="mlpoly", block="1d"))
+    assert today.summary["scored_rows"] == 24

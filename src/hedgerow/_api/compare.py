@@ -16,7 +16,7 @@ from hedgerow._util.arrays import Floats
 from hedgerow._util.checks import whole
 from hedgerow.errors import HedgerowError
 from hedgerow.oracles.hindsight import DEFAULT_SWITCHES, Hindsight, read_hindsight
-from hedgerow.oracles.leaving_out import played_without
+from hedgerow.oracles.reruns import played_without
 from hedgerow.report.summary import (
     as_json,
     counted,

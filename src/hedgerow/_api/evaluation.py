@@ -25,7 +25,9 @@ _MOST_LINES = 50_000_000
 
 def evaluate(scored: ScoredRun, by: Any) -> Any:
     sheet, experts = scored.sheet, scored.run.job.experts
-    groups, keys = _groups([_key(scored, each) for each in _listed(by)], len(sheet.outcomes))
+    groups, keys = _groups(
+        [_key(scored, each) for each in _listed(by, scored.count)], len(sheet.outcomes)
+    )
     names, count = [OUTPUT, "mean", "median", *experts], max(len(keys), 1)
     if count * len(names) > _MOST_LINES:
         raise HedgerowError(
@@ -51,11 +53,13 @@ def evaluate(scored: ScoredRun, by: Any) -> Any:
     return table if scored.frame is None else scored.frame.table.imitating(table, [])
 
 
-def _listed(by: Any) -> Sequence[Any]:
+def _listed(by: Any, rows: int) -> Sequence[Any]:
     if by is None:
         return []
     if isinstance(by, list | tuple) and all(isinstance(each, str) for each in by):
-        return list(dict.fromkeys(by))
+        names = list(dict.fromkeys(by))
+        # Names are not repeated, and labels for the rows are.
+        return [by] if len(by) == rows > len(names) else names
     return [by]
 
 
@@ -95,7 +99,8 @@ def _key(scored: ScoredRun, by: Any) -> pl.Series:
     if by in ("position", "horizon"):
         return pl.Series(by, sheet.column("position") + np.int64(by == "horizon"))
     if by not in _CALENDAR:
-        raise unknown("column to evaluate by", by, [*_BUILT_IN, *(frame.names if frame else ())])
+        names = dict.fromkeys([*_BUILT_IN, *(frame.names if frame else ())])
+        raise unknown("column to evaluate by", by, names)
     if job.clock not in DATED:
         raise HedgerowError(f"by={by!r} needs a time column of dates.")
     times = pl.Series(by, sheet.column("time") + sheet.column("offset")).cast(pl.Datetime("us"))

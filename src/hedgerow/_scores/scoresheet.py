@@ -56,8 +56,13 @@ class Scoresheet:
     def suspects(self, name: str) -> Flags | None:
         """Which values one of the engine's `MARKS` sets aside; None if it sets none aside."""
         # A single rule uses every value, even one that its intervals set aside.
-        marks = self.run.marks.get(name) if self.run.job.settings.rule.pooled else None
-        return self.pick(marks) > 0 if marks is not None and marks.any() else None
+        if not self.run.job.settings.rule.pooled or (marks := self.run.marks.get(name)) is None:
+            return None
+        marks = self.pick(marks)
+        if len(self.entries) and (earlier := self.run.job.ledger.get(name)) is not None:
+            latest = marks[self.count :]
+            latest[:] = np.where(latest != 0, latest, earlier[self.entries])
+        return marks > 0 if marks.max(initial=0) > 0 else None
 
     @cached_property
     def outcomes(self) -> Floats:

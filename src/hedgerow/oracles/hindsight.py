@@ -23,6 +23,7 @@ from hedgerow._util.arrays import Floats
 from hedgerow._util.checks import whole
 from hedgerow.errors import HedgerowError, unknown
 from hedgerow.oracles.evidence import Evidence
+from hedgerow.oracles.reruns import without_context
 from hedgerow.oracles.switching import best_sequence
 from hedgerow.report.summary import counted, heavy_shares, lay_out, printable, shares
 from hedgerow.rules.base import Method
@@ -106,34 +107,28 @@ def read_hindsight(
         if name not in offered:
             raise unknown("keyword for bare losses" if bare else "keyword", name, offered)
 
+    with_context: Result | None = None
+
     def replay(rule: Method) -> Result | Allocation:
         if bare:
             return allocate(data, rule, keep_weights=False, **given)
-        own = given if rule.pooled else _without_context(data, given)
-        run = combine(data, y, rule=rule, keep_weights=False, **own)
+        if with_context and not rule.pooled:
+            return without_context(with_context, rule, given.get("gradient"))
+        run = combine(data, y, rule=rule, keep_weights=False, **given)
         # Later rules must be judged by this loss, whatever their own default.
         given["loss"] = run.settings.loss
         return run
 
-    if "context" in given:  # only a rule that takes the context can check it
-        return Hindsight(replay, first or DEFAULT_RULE)
+    if "context" in given:
+        best = Hindsight(replay, first or DEFAULT_RULE)
+        assert isinstance(best.run, Result)
+        with_context = best.run
+        return best
     if first and not bare:
         with suppress(HedgerowError):
             return Hindsight(replay, first)
     # Any rule would do to read and check the table; this one takes every mode.
     return Hindsight(replay, Hedge())
-
-
-def _without_context(data: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """The options for a single rule, which must not take a context column for an expert."""
-
-    def listed(names: Any) -> list[str]:
-        return [names] if isinstance(names, str) else [*map(str, names)]
-
-    options = dict(options)
-    if (context := options.pop("context", None)) is not None and are_tables(data):
-        options["exclude"] = [*listed(options.get("exclude", ())), *listed(context)]
-    return options
 
 
 class Hindsight:

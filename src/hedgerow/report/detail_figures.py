@@ -16,7 +16,9 @@ from hedgerow.report.view import View
 from hedgerow.report.words import number
 
 _COLORS = (GREEN, GREY, ORANGE)
-_BINS, _MOST_BARS, _MOST_TICKS = 10, 15, 12
+_MOST_BARS, _MOST_TICKS = 15, 10
+# Tenths of the rows, with the extremes apart, since that is where effects lie.
+_EDGES = (0, 0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 
 
 def draw_loss_over_time(ax: Axes, view: View, relative: bool = False) -> None:
@@ -84,16 +86,14 @@ def draw_point_calibration(ax: Axes, view: View) -> None:
     [forecast] = view.lines.values()
     rows = view.order[~np.isnan(forecast + view.outcomes)[view.order]]
     _draw_means(ax, forecast[rows], (forecast - view.outcomes)[rows])
-    canvas.dress(
-        ax, "Mean error, by tenth of the forecasts", x="forecast", y="forecast less outcome"
-    )
+    canvas.dress(ax, "Mean error, by size of the forecast", x="forecast", y="forecast less outcome")
 
 
 def _draw_means(ax: Axes, x: Floats, y: Floats) -> None:
-    """The mean of `y` at each value of `x`, or in each tenth if it has many."""
+    """The mean of `y` at each value of `x`, or in about a dozen ranges if it has many."""
     edges = np.unique(x)
-    if len(edges) > 2 * _BINS:
-        edges = np.quantile(x, np.arange(_BINS) / _BINS)
+    if len(edges) > 2 * len(_EDGES):
+        edges = np.quantile(x, _EDGES)
     bins = np.searchsorted(edges, x, side="right")
     sizes = np.bincount(bins)
     means = [np.bincount(bins, each)[sizes > 0] / sizes[sizes > 0] for each in (x, y)]
@@ -135,6 +135,8 @@ def draw_context_effect(ax: Axes, view: View, column: int) -> None:
         context.column(component, column) if component < context.components else None
         for component in (NUMBER, CATEGORY)
     )
+    if numbers is not None and np.isin(numbers[rows], (0, 1)).all():
+        categories = numbers + 1  # a flag is drawn as two categories
     title = f"What {caption(name)} added to the forecast"
     if categories is not None and (given := categories[rows] > 0).any():
         _, firsts, codes, sizes = np.unique(
@@ -142,6 +144,7 @@ def draw_context_effect(ax: Axes, view: View, column: int) -> None:
         )
         means = np.bincount(codes, effects[given]) / sizes
         shown = np.argsort(-sizes, kind="stable")[:_MOST_BARS]
+        shown = shown[np.argsort(-means[shown], kind="stable")]
         labels = [view.cell(name, int(rows[given][firsts[index]])) for index in shown]
         _draw_bars(ax, labels, means[shown], [GREEN] * len(shown))
         canvas.dress(ax, title, grid="x")
