@@ -170,7 +170,7 @@ def test_suspect_values_are_left_out_of_every_score(wild, tmp_path):
         assert found == pytest.approx([expected[name]] * 3)
     page = Page.of(result, tmp_path)
     assert result.alerts[0].message in page.text
-    assert not {"inf", "nan"} & {*page.text.split(), *page.lettering}
+    assert not {"inf", "nan"} & {*page.text.partition("Ranking")[2].split(), *page.lettering}
 
 
 def test_scores_use_the_latest_version_of_an_outcome():

@@ -10,6 +10,7 @@ from hedgerow._engine.scoring import LOG_WEALTH
 from hedgerow._engine.source import Source
 from hedgerow._job.batch import SEPARATOR
 from hedgerow._job.job import Job
+from hedgerow._job.ledger import column
 from hedgerow._job.run import Run
 from hedgerow._scores.scored_run import ScoredRun
 from hedgerow._scores.scoresheet import Scoresheet
@@ -169,8 +170,8 @@ def _in_order(run: Run, ticks: Ticks) -> Ticks:
     rows, count = np.arange(len(ticks)), run.batch.source.rows
     if run.job.ledger and run.fresh is not None:
         rows = np.concatenate([rows[count:], rows[:count][run.fresh]])
-    if "timed" in run.rows:  # a live round whose key is no time has no place on the axis
-        rows = rows[run.rows["timed"][rows] != 0]
+    if run.job.ledger:  # a live round whose key is no time has no place on the axis
+        rows = rows[np.r_[np.ones(count), column(run.job.ledger, "timed")][rows] > 0]
     issued = [run.rows["issued"][rows]] if "issued" in run.rows else []
     return rows[np.lexsort([*issued, ticks[rows]])]
 
