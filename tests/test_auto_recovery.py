@@ -145,3 +145,13 @@ def test_it_stays_near_the_median_when_anyone_may_blunder():
         ratios.append([scores[name] / scores["median"] for name in ("hedgerow", "mean")])
     auto, mean = np.mean(ratios, axis=0)
     assert auto < 1.1 < 2 < mean
+
+
+def test_thirty_equal_experts_cost_little_more_than_their_mean():
+    ratios = []
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        outcomes = 100 + 10 * np.sin(np.arange(300) / 3) + random.normal(size=300)
+        scores = hr.combine(outcomes[:, None] + random.normal(size=(300, 30)), outcomes).scores
+        ratios.append(scores["hedgerow"] / scores["mean"])
+    assert np.mean(ratios) <= 1.025
