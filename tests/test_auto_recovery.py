@@ -141,8 +141,16 @@ def test_it_stays_near_the_median_when_anyone_may_blunder():
     for seed in range(10):
         forecasts, outcomes = seasonal(seed, steps=150, noise=np.zeros(20))
         forecasts += np.random.default_rng(50 + seed).standard_t(2.5, forecasts.shape)
-        scores = hr.combine(with_sleepers(forecasts, 0.5), outcomes).scores
-        ratios.append([scores[name] / scores["median"] for name in ("hedgerow", "mean")])
+        forecasts = with_sleepers(forecasts, 0.5)
+        median, *others = (
+            np.mean((combined - outcomes) ** 2)
+            for combined in (
+                np.nanmedian(forecasts, axis=1),
+                hr.combine(forecasts, outcomes).forecast,
+                np.nanmean(forecasts, axis=1),
+            )
+        )
+        ratios.append(np.array(others) / median)
     auto, mean = np.mean(ratios, axis=0)
     assert auto < 1.1 < 2 < mean
 

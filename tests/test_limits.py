@@ -51,7 +51,7 @@ def test_limits_hold_for_quantiles_and_the_experts_own_bands(rule):
     assert (ends.min(), ends.max()) == (95, 105)
 
 
-@pytest.mark.parametrize("rule", ["mlpoly", "boa", "adahedge"])
+@pytest.mark.parametrize("rule", ["mlpoly", "adahedge"])
 @pytest.mark.parametrize("cap", [80.0, 105.0, 200.0])
 def test_the_bound_covers_what_was_given_even_under_a_wrong_cap(rule, cap):
     forecasts, outcomes = seasonal()

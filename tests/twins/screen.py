@@ -13,6 +13,7 @@ class Screen:
     def __init__(self):
         self.count, self.low, self.high = 0, np.inf, -np.inf
         self.level = self.error = self.size = 0.0
+        self.surge = 1.0
 
     def median(self, forecasts):
         ranked = np.sort([x for x in forecasts if x not in PLACEHOLDERS])
@@ -27,7 +28,8 @@ class Screen:
         outside = not self.low <= value <= self.high
         if value in PLACEHOLDERS and outside and abs(value - median) > 3 * error:
             return True
-        limit = min(max(5 * median, 2 * self.high, median + 30 * error), 30 * max(median, error))
+        limit = max(5 * median, 2 * self.high * self.surge**2, median + 30 * error)
+        limit = min(limit, 30 * max(median, error))
         too_small = is_clear and value < min(median / 5, self.low / 2) and median > 4 * error
         wrong = abs(value) > limit or too_small or value < -self.high / 2
         return wrong and abs(value - median) > 8 * error
@@ -43,6 +45,7 @@ class Screen:
         rate = max(0.02, 1 / self.count)
         self.error += rate * (miss - self.error)
         self.size += rate * (median - self.size)
+        self.surge = np.clip(outcome / self.high, 1, 2) if self.count > 10 else 1.0
         self.low, self.high = min(self.low, median, outcome), max(self.high, median, outcome)
 
 

@@ -55,6 +55,8 @@ class Baseline(Record):
     jumped: bool = issued()
     """Whether `median` is itself far from the series' past."""
     faint: bool = issued()
+    blind: bool = issued(start=1.0)
+    """Whether the screen had no past to choose `median` by, or the row lacks its middle level."""
     outvoted: float = issued(start=math.nan)
     """The median of all experts, if it was passed over for a minority's value."""
     known_error: float = scratch()
@@ -122,8 +124,8 @@ class Baseline(Record):
             given += where(is_number(distances[k]), 1, 0)
             apart += where(distances[k] > LOOSE * size, 1, 0)
         below, above = middle_of(distances)
-        # Of two experts, one is the median, and only the other says how far apart they may be.
-        self.spread = below if below > 0 else above
+        # Of two experts, one is the median. With no past to go by, either may be the sound one.
+        self.spread = below if below > 0 or self.plausible.count else above
         self.agreed = self.spread < CLOSE * size and sum_of(apart) <= max(1.0, sum_of(given) / 5)
 
     def take_sides(self) -> float:

@@ -61,6 +61,8 @@ class Plausible(Record):
     error: float = kept()
     size: float = kept()
     """The median's mean absolute error, and its mean size."""
+    surge: float = kept(start=1.0)
+    """The factor by which the latest outcome raised the largest size, as in an epidemic."""
     has_moved: bool = kept()
     """Whether any outcome has been other than zero."""
     has_been_negative: bool = kept()
@@ -111,7 +113,7 @@ class Plausible(Record):
     def limit(self, median: float, error: float) -> float:
         """The size beyond which a value is too large; 0 if the series has no size yet."""
         size, largest = abs(median), self.largest()
-        limit = max(TIMES_MEDIAN * size, TIMES_RANGE * largest, size + ERRORS * error)
+        limit = max(TIMES_MEDIAN * size, TIMES_RANGE * largest * self.surge * self.surge, size + ERRORS * error)
         limit = self.slack * min(limit, TIMES_ANYWAY * max(size, error, largest / 300))
         return limit if self.has_moved or not self.count else UNTRIED * limit
 
@@ -146,6 +148,8 @@ class Plausible(Record):
         self.size += rate * (size - self.size) if self.size + size > 1e-290 else 0.0
         self.has_moved = self.has_moved or outcome != 0
         self.has_been_negative = self.has_been_negative or outcome < 0
-        reached, self.level = outcome if widens else median, median
+        reached, self.level, largest = outcome if widens else median, median, self.largest()
+        is_record = abs(reached) > largest > 0 and self.count > YOUNG
+        self.surge = min(abs(reached) / largest, TIMES_RANGE) if is_record else 1.0
         self.lowest = min(self.lowest, median, reached)
         self.highest = max(self.highest, median, reached)

@@ -37,13 +37,12 @@ APART = 3.0
 @step
 @rare
 def _nearest_middle(advice: Advice, outcome: float) -> float:
-    """Of the middle values of every component, the one nearest to the outcome."""
-    nearest = math.nan
+    """Of the two middle values, the one nearer to the outcome; in the central level if given."""
+    below, above = middle_of(advice.values[len(advice.values) // 2])
     for component in range(len(advice.values)):
-        for value in middle_of(advice.values[component]):
-            if value > -math.inf and not abs(nearest - outcome) <= abs(value - outcome):
-                nearest = value
-    return nearest
+        if below == -math.inf:
+            below, above = middle_of(advice.values[component])
+    return above if outcome - below > above - outcome else below
 
 
 class Screen(Baseline):
@@ -83,6 +82,7 @@ class Screen(Baseline):
         )
         if advice.attendance and not ordinary:
             self.examine(advice, call.expert_marks, row * len(advice.awake))
+        self.blind = not (plausible.count and abs(self.median) < math.inf)
         size = max(advice.high[middle], -advice.low[middle])
         faint = FAINT if self.faint_run else FAINT / 4
         self.faint = 0 < size < faint * plausible.size and not self.jumped
@@ -208,7 +208,7 @@ class Screen(Baseline):
         if (
             plausible.count >= YOUNG
             and plausible.is_ordinary(outcome, outcome, self.median)
-            and not (self.jumped or self.has_far or self.faint or self.faint_run)
+            and not (self.blind or self.jumped or self.has_far or self.faint or self.faint_run)
             and self.outvoted != self.outvoted
             and self.unit == self.series_unit
         ):
@@ -216,8 +216,7 @@ class Screen(Baseline):
             plausible.add(self.median, outcome, True)
             return True
         at_issue = self.median
-        if not abs(at_issue) < math.inf:
-            # The row was issued before the job had a screen, or lacks the middle quantile.
+        if self.blind and advice.attendance:
             self.median = _nearest_middle(advice, outcome * self.unit) / self.unit
         believed = self.weigh(advice, call, row, outcome)
         self.median = at_issue
@@ -242,7 +241,7 @@ class Screen(Baseline):
             self.series_unit, self.majority = self.unit, 1.0
         elif self.unit != self.series_unit:
             return False
-        if self.median != self.median:
+        if not abs(self.median) < math.inf:
             return True
         if self.count_faint(outcome):
             mark(call.expert_marks, row * len(self.far), JUMPED)
