@@ -214,7 +214,9 @@ def test_a_job_saved_without_a_screen_is_guarded_at_once(spoil, target):
     memory = job.memories["forecast"]
     for name, slot in memory.layout.saved.items():
         if name.startswith("screen."):
-            slot.within(memory.arrays[slot.scope])[...] = slot.within(memory.layout.blank[slot.scope])
+            slot.within(memory.arrays[slot.scope])[...] = slot.within(
+                memory.layout.blank[slot.scope]
+            )
     live, truth = hr.Combiner.resuming(job), outcomes.copy()
     cells = forecasts[300, :1] if target == "forecast" else outcomes[300:301]
     cells[:] = SPOILS[spoil](cells)

@@ -25,7 +25,9 @@ def test_the_leading_model_may_double_its_forecast(noise):
     forecasts[-1, 0], sales[-1] = 200, np.nan
     result = hr.combine(forecasts, sales)
     assert result.forecast[-1] >= 190
-    assert result.weights[-1] @ forecasts[-1] + result.offset[-1] == pytest.approx(result.forecast[-1])
+    assert result.weights[-1] @ forecasts[-1] + result.offset[-1] == pytest.approx(
+        result.forecast[-1]
+    )
     assert kinds(result) == ["bold_forecast"]
 
 
@@ -40,7 +42,9 @@ def promotions(count=30, steps=300, noise=0.1, factor=12):
     return forecasts, sales, lift > 1
 
 
-@pytest.mark.parametrize(("noise", "factor"), [(0.03, 12), (0.1, 12), (0.3, 12), (0.1, 4), (0.1, 50)])
+@pytest.mark.parametrize(
+    ("noise", "factor"), [(0.03, 12), (0.1, 12), (0.3, 12), (0.1, 4), (0.1, 50)]
+)
 @pytest.mark.parametrize("echo", [False, True])
 def test_promotions_are_followed_once_the_pool_has_seen_a_few(noise, factor, echo):
     forecasts, sales, _ = promotions(noise=noise, factor=factor)
@@ -80,7 +84,9 @@ def test_a_drop_that_no_expert_sees_is_learned_as_without_a_screen(left):
     forecasts, outcomes = seasonal()
     outcomes[300:] *= left
     combined = hr.combine(forecasts, outcomes).forecast
-    np.testing.assert_array_equal(combined, hr.combine(forecasts, outcomes, rule=UNSCREENED).forecast)
+    np.testing.assert_array_equal(
+        combined, hr.combine(forecasts, outcomes, rule=UNSCREENED).forecast
+    )
     assert rmse(combined[400:], outcomes[400:]) < 6
 
 

@@ -35,18 +35,18 @@ class Screen:
         return wrong and abs(value - median) > 8 * error
 
     def learn(self, median, outcome):
-        miss = abs(outcome - median)
-        if self.count >= 10:
-            miss = min(miss, 5 * self.error * max(median / self.size, 1))
+        miss, centre = abs(outcome - median), median
+        if self.count >= 10 and miss > 5 * self.error:
+            miss, centre = min(miss, 5 * self.error * max(median / self.size, 1)), outcome
         if self.count:
-            self.low += 0.0003 * (median - self.low)
-            self.high += 0.0003 * (median - self.high)
+            self.low += 0.0003 * (centre - self.low)
+            self.high += 0.0003 * (centre - self.high)
         self.count, self.level = self.count + 1, median
         rate = max(0.02, 1 / self.count)
         self.error += rate * (miss - self.error)
         self.size += rate * (median - self.size)
         self.surge = np.clip(outcome / self.high, 1, 2) if self.count > 10 else 1.0
-        self.low, self.high = min(self.low, median, outcome), max(self.high, median, outcome)
+        self.low, self.high = min(self.low, centre, outcome), max(self.high, centre, outcome)
 
 
 def suspects(forecasts, outcomes, start=50):

@@ -86,7 +86,9 @@ class Baseline(Record):
             or 0 < plausible.error < UNANIMOUS * size * plausible.count
         ):
             return max(plausible.usual_error(self.median), STEADY_ERROR * size)
-        return max(plausible.expected_error(self.median), self.spread)
+        # Forecasts of a series around zero, such as returns, may be far smaller than its outcomes.
+        straddle = not plausible.count and 2 * self.spread > size
+        return max(plausible.expected_error(self.median), self.spread * (10 if straddle else 1))
 
     @rare
     def has_jumped(self, value: float) -> bool:

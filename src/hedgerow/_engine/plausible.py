@@ -113,7 +113,11 @@ class Plausible(Record):
     def limit(self, median: float, error: float) -> float:
         """The size beyond which a value is too large; 0 if the series has no size yet."""
         size, largest = abs(median), self.largest()
-        limit = max(TIMES_MEDIAN * size, TIMES_RANGE * largest * self.surge * self.surge, size + ERRORS * error)
+        limit = max(
+            TIMES_MEDIAN * size,
+            TIMES_RANGE * largest * self.surge * self.surge,
+            size + ERRORS * error,
+        )
         limit = self.slack * min(limit, TIMES_ANYWAY * max(size, error, largest / 300))
         return limit if self.has_moved or not self.count else UNTRIED * limit
 
@@ -136,11 +140,13 @@ class Plausible(Record):
     def add(self, median: float, outcome: float, widens: bool) -> None:
         """Count a row. Its outcome is left out of the range unless it `widens` it."""
         miss, size = abs(outcome - median), abs(median)
-        if self.count >= YOUNG and self.error > 0:
-            miss = min(miss, HEAVIEST_MISS * self.usual_error(median))
+        reached, centre = outcome if widens else median, median
+        if self.count >= YOUNG and miss > HEAVIEST_MISS * self.error > 0:
+            # A median that missed by so much is no evidence of the series' range.
+            miss, centre = min(miss, HEAVIEST_MISS * self.usual_error(median)), reached
         if self.count:
-            self.lowest += RANGE_RATE * (median - self.lowest)
-            self.highest += RANGE_RATE * (median - self.highest)
+            self.lowest += RANGE_RATE * (centre - self.lowest)
+            self.highest += RANGE_RATE * (centre - self.highest)
         self.count += 1
         rate = ERROR_RATE if self.count * ERROR_RATE > 1 else 1 / self.count
         # Through a long run of zeros these would become denormal numbers, which are slow.
@@ -148,8 +154,8 @@ class Plausible(Record):
         self.size += rate * (size - self.size) if self.size + size > 1e-290 else 0.0
         self.has_moved = self.has_moved or outcome != 0
         self.has_been_negative = self.has_been_negative or outcome < 0
-        reached, self.level, largest = outcome if widens else median, median, self.largest()
-        is_record = abs(reached) > largest > 0 and self.count > YOUNG
-        self.surge = min(abs(reached) / largest, TIMES_RANGE) if is_record else 1.0
-        self.lowest = min(self.lowest, median, reached)
-        self.highest = max(self.highest, median, reached)
+        self.level, self.surge, largest = median, 1.0, self.largest()
+        if abs(reached) > largest > 0 and self.count > YOUNG:
+            self.surge = min(abs(reached) / largest, TIMES_RANGE)
+        self.lowest = min(self.lowest, centre, reached)
+        self.highest = max(self.highest, centre, reached)

@@ -100,7 +100,7 @@ class Screen(Baseline):
             and low >= self.plausible.most_negative()
             and not is_placeholder(max(high, -low) * self.unit)
             and not is_placeholder(low * self.unit)
-            and reach < LARGEST / SPREADS
+            and reach < self.plausible.largest()
         )
 
     @rare
@@ -181,7 +181,9 @@ class Screen(Baseline):
         reason = self.judge_by(value, error) if value == value else 0
         if not reason or reason == PLACEHOLDER or abs(value) * self.unit > LARGEST:
             return reason
-        if reason in (BOLD, TOO_LARGE) and abs(value - self.median) <= SPREADS * self.spread:
+        # Experts who are all over the place vouch for nobody.
+        spread = min(self.spread, max(self.plausible.largest(), abs(self.median), error))
+        if reason in (BOLD, TOO_LARGE) and abs(value - self.median) <= SPREADS * spread:
             return 0
         if not self.echoes(value):
             self.has_far, self.far[expert] = True, value
