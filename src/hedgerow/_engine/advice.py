@@ -8,6 +8,7 @@ from hedgerow._engine.median import middle_pair
 from hedgerow._engine.source import read_row
 from hedgerow._jit.lanes import is_number, max_of, maximum, min_of, minimum, sum_of, where
 from hedgerow._jit.records import Record, issued, scratch, setting
+from hedgerow._jit.steps import rare
 from hedgerow._jit.vectors import Matrix, Vector, blocks
 
 # Class probabilities may be off by this much in total, as rounded ones are, and are rescaled.
@@ -146,6 +147,7 @@ class Advice(Record):
         for component in range(len(self.values)):
             self.measure(component)
 
+    @rare
     def scale(self, factor: float) -> None:
         """Change the unit. A power of two changes no digit, so it can be undone exactly."""
         for component in range(len(self.values)):

@@ -31,7 +31,7 @@ def stretch_of(value: float, median: float, error: float) -> float:
 @step
 def bears_out(outcome: float, value: float, median: float) -> bool:
     """Whether the outcome left the median by between half and twice as much as a forecast did."""
-    return 0.5 < (outcome - median) / (value - median) < 2
+    return value != median and 0.5 < (outcome - median) / (value - median) < 2
 
 
 class Foresight(Record):

@@ -24,6 +24,8 @@ DEFAULT_TOLERANCE = 20.0
 TAILS = 30.0
 # A forecast within this many times the experts' median distance from their median is one of many.
 SPREADS = 12.0
+# Values within this factor of each other are of the same order of magnitude.
+ALIKE = 3.0
 # A forecast may repeat a suspect outcome for this many outcomes after it.
 ECHO = 50.0
 # This many misses in a row, in one series, outweigh an expert's record in the pool.
@@ -205,7 +207,10 @@ class Screen(Baseline):
         return self.since < ECHO and abs(value - self.doubted) <= 0.01 * abs(self.doubted)
 
     def believes(self, advice: Advice, call: Call, row: int, outcome: float) -> bool:
-        """Take in an outcome, in the data's unit; return whether the row may teach."""
+        """Take in an outcome, in the data's unit; return whether the row may teach.
+
+        The advice is as `inspect` left it.
+        """
         plausible, outcome = self.plausible, outcome / self.unit
         if (
             plausible.count >= YOUNG
@@ -219,7 +224,7 @@ class Screen(Baseline):
             return True
         at_issue = self.median
         if self.blind and advice.attendance:
-            self.median = _nearest_middle(advice, outcome * self.unit) / self.unit
+            self.median = _nearest_middle(advice, outcome)
         believed = self.weigh(advice, call, row, outcome)
         self.median = at_issue
         return believed
@@ -234,6 +239,8 @@ class Screen(Baseline):
         if self.outvoted == self.outvoted:
             self.majority = 1.0 if bears_out(outcome, self.outvoted, self.median) else -1.0
         seer = self.seer(outcome) if self.has_far and possible else -1
+        if reason > 0 and seer < 0 and possible and self.was_foreseen(advice, outcome):
+            reason = 0
         if reason > 0 and seer < 0:
             self.doubted, self.since = outcome, 0.0
             mark(call.outcome_marks, row, reason)
@@ -249,15 +256,28 @@ class Screen(Baseline):
             mark(call.expert_marks, row * len(self.far), JUMPED)
         if self.has_far:
             self.keep_records(outcome)
-        self.plausible.add(self.median, outcome, seer < 0)
+        # A promotion stays out of the range, where it would hide others' slips. A surge goes in.
+        largest = self.plausible.largest()
+        self.plausible.add(
+            self.median, outcome, seer < 0 or largest < abs(outcome) < ALIKE * largest
+        )
         # If the expert who foresaw the outcome was set aside, the row would teach only the others.
         return reason <= 0 or advice.awake[seer] > 0
+
+    def was_foreseen(self, advice: Advice, outcome: float) -> bool:
+        """Whether the outcome bears out a forecast that was used, and was no echo."""
+        values = advice.values[len(advice.values) // 2]
+        for expert in range(len(values)):
+            if bears_out(outcome, values[expert], self.median) and not self.echoes(values[expert]):
+                return True
+        return False
 
     def seer(self, outcome: float) -> int:
         """The far forecast that the outcome best bears out, as its expert; -1 if there is none."""
         far, best = self.far, -1
         for expert in range(len(far)):
-            if bears_out(outcome, far[expert], self.median) or 1 / 3 < outcome / far[expert] < 3:
+            is_alike = far[expert] != 0 and 1 / ALIKE < outcome / far[expert] < ALIKE
+            if is_alike or bears_out(outcome, far[expert], self.median):
                 nearer = best < 0 or abs(outcome - far[expert]) < abs(outcome - far[best])
                 best = expert if nearer else best
         return best

@@ -90,15 +90,15 @@ class ScreenedCombining(Combining):
             if not math.isfinite(paid):
                 return BAD_LOSS
             screen.known_error = self.learner.usual_error()
-            believed, unit = screen.believes(advice, call, row, outcome), screen.unit
-            if believed:
-                if unit != 1:
-                    advice.scale(1 / unit)
-                fault = self.teach(call, row, outcome / unit)
-                if unit != 1:
-                    advice.scale(unit)
-                if fault:
-                    return fault
+            unit = screen.unit
+            if unit != 1:
+                advice.scale(1 / unit)
+            believed = screen.believes(advice, call, row, outcome)
+            fault = self.teach(call, row, outcome / unit) if believed else 0
+            if unit != 1:
+                advice.scale(unit)
+            if fault:
+                return fault
             if countable:
                 if unit != 1 or not believed:
                     scoring.expert_losses(advice, self.final, outcome, self.losses)

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._engine.rows import BOLD, JUMPED, NUMBER, REASONS, TOO_LARGE
-from hedgerow._job.batch import SEPARATOR
 from hedgerow._job.job import Job
-from hedgerow._job.run import Run
 from hedgerow._util.arrays import Codes, Ticks
 from hedgerow._util.ticks import show_time, time_of
 from hedgerow.alerts import Alert
+
+if TYPE_CHECKING:
+    from hedgerow._job.run import Run
 
 MOST_ALERTS = 100
 """Of each kind, in one run. The latest are listed, and one more alert counts the rest."""
@@ -24,7 +25,7 @@ Reader = Callable[[str, int, int], float]
 """Gives the value behind a mark, from the name of the marks, the row and the column."""
 
 
-def suspect_alerts(run: Run) -> list[Alert]:
+def suspect_alerts(run: "Run") -> list[Alert]:
     """The alerts for the marks that a run made."""
     if not any(marks.any() for marks in run.marks.values()):
         return []
@@ -155,18 +156,13 @@ class _Spell:
         if self.count > 1:
             last = f", up to {self._time(self.span[1])}" if self.span else ""
             what += f" The same goes for {self.count - 1:,} more{last}."
-        name = self._name()
-        place = [f"series {' / '.join(name)!r}"] if name else []
+        series = job.series_name(self.series)
+        name = " / ".join(series) if isinstance(series, tuple) else series
+        place = [f"series {name!r}"] if name else []
         place += [self._time(self.span[0])] if self.span else []
         message = f"{', '.join(place)}: {what}" if place else what
         time = time_of(self.span[0], job.clock) if self.span else None
-        series = (name if len(name) > 1 else name[0]) if name else None
         return Alert(kind, message[0].upper() + message[1:], series, time, expert)
-
-    def _name(self) -> tuple[str, ...]:
-        job = self.job
-        name = job.series[self.series] or job.pools[job.pool_of[self.series]]
-        return tuple(name.split(SEPARATOR)) if name else ()
 
     def _time(self, tick: int) -> str:
         clock = self.job.clock or "count"
