@@ -35,7 +35,7 @@ def bears_out(outcome: float, value: float, median: float) -> bool:
 
 
 class Foresight(Record):
-    """A pool's record, for each side. It holds only sums and maxima, so series may come in any order."""
+    """A pool's record for each side. Being sums and maxima, it takes the series in any order."""
 
     hits: Matrix = kept("sides", "experts")
     misses: Matrix = kept("sides", "experts")
