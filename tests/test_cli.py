@@ -162,7 +162,7 @@ def test_a_refusal_is_one_line_and_writes_nothing(command, message):
 @pytest.mark.parametrize("word", ["about 7", "inf"])
 def test_a_bad_cell_is_named_among_decimal_commas(word):
     Path("in.csv").write_text(f"y;a;b\n1,5;1.234,5;2\n2,5;{word};2\n3,5;2,5;2\n")
-    error = run("combine in.csv", status=2).err
+    error = run("combine --rule mlpoly in.csv", status=2).err
     assert "Row 2" in error
     assert "'a'" in error
 

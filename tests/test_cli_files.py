@@ -78,7 +78,9 @@ def test_what_could_be_misread_is_refused(lines, message):
 def test_a_workbook_gets_as_text_what_its_cells_cannot_hold():
     ids, days = [1234567890123456789, 1234567890123456788], [date(1899, 12, 1), date(1900, 2, 1)]
     write_table(pl.DataFrame({"series": ids, "time": days}), "out.xlsx")
-    assert read_table("out.xlsx").rows() == [(str(n), str(d)) for n, d in zip(ids, days, strict=True)]
+    assert read_table("out.xlsx").rows() == [
+        (str(n), str(d)) for n, d in zip(ids, days, strict=True)
+    ]
     with pytest.raises(hr.HedgerowError, match="Row 2, column 'note': the text is too long"):
         write_table(pl.DataFrame({"note": ["", "x" * 40_000]}), "long.xlsx")
     assert not Path("long.xlsx").exists()
@@ -93,7 +95,7 @@ def test_arrow_files_are_written_and_read(name):
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.orc", "out.arrow.gz"])
 def test_another_format_s_name_never_gets_csv(name):
-    with pytest.raises(hr.HedgerowError, match="choose .csv"):
+    with pytest.raises(hr.HedgerowError, match=r"choose \.csv"):
         write_table(TABLE, name)
 
 
@@ -121,6 +123,18 @@ def test_a_job_knows_a_lone_file_by_its_name():
     save_models(TABLE[19:])
     run("combine b.csv --state job.state -o out.csv")
     assert cells("out.csv").columns == ["time", "b", "hedgerow"]
+
+
+def test_retract_withdraws_outcomes_even_without_new_rows():
+    TABLE[:19].write_csv("past.csv")
+    TABLE[17:18].select("time").write_csv("wrong.csv")
+    TABLE.clear().write_csv("none.csv")
+    TABLE[19:].write_csv("today.csv")
+    run("combine past.csv --state job.state")
+    run("combine none.csv --state job.state --retract wrong.csv")
+    run("combine today.csv --state job.state -o out.csv")
+    without = TABLE.with_columns(TABLE["y"].clone().scatter(17, None))
+    assert_allclose(pl.read_csv("out.csv")["hedgerow"], hr.combine(without).forecast[19:])
 
 
 def test_strict_writes_everything_and_then_fails_on_an_alert():

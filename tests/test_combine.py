@@ -14,6 +14,8 @@ from panels import EXPERTS, make_panel
 import hedgerow as hr
 
 both_rules = pytest.mark.parametrize("rule", ["auto", "mlpoly"])
+# Auto sets a value that is too large aside. A single rule refuses it.
+MLPOLY = {"rule": "mlpoly"}
 
 
 @pytest.fixture
@@ -126,7 +128,10 @@ def test_a_single_rule_goes_on_learning_after_a_certain_mistake():
 
 def test_class_columns_are_known_before_any_outcome():
     chances = {"a:up": 0.2, "a:down": 0.8, "b:up": 0.4, "b:down": 0.6, "y": np.nan}
-    assert list(hr.combine(pl.DataFrame([chances])).columns) == ["hedgerow:up", "hedgerow:down"]
+    assert list(hr.combine(pl.DataFrame([chances]))._scored.columns) == [
+        "hedgerow:up",
+        "hedgerow:down",
+    ]
 
 
 def test_regret_is_against_the_best_expert_so_far(data):
@@ -231,10 +236,10 @@ def test_drawn_votes_follow_the_weights_and_only_they_have_a_bound():
         ((np.empty((0, 2)), []), {}, "no rows"),
         (([[]], [1]), {}, "no experts"),
         (([[1, 2]],), {}, "needs an array of outcomes"),
-        (([[1, 2], [5, np.inf]], [1, 2]), {}, "Row 2, column '1': inf is infinite"),
-        (([[1, 2], [5, 1e99]], [1, 2]), {}, "Row 2, column '1'.*past the limit"),
-        (([[1, 2], [5, 6]], [1, -np.inf]), {}, "Row 2, column 'y'.*infinite"),
-        (([[1, 2], [5, 6]], [np.nan, np.inf]), {}, "Row 2, column 'y'.*infinite"),
+        (([[1, 2], [5, np.inf]], [1, 2]), MLPOLY, "Row 2, column '1': inf is infinite"),
+        (([[1, 2], [5, 1e99]], [1, 2]), MLPOLY, "Row 2, column '1'.*past the limit"),
+        (([[1, 2], [5, 6]], [1, -np.inf]), MLPOLY, "Row 2, column 'y'.*infinite"),
+        (([[1, 2], [5, 6]], [np.nan, np.inf]), MLPOLY, "Row 2, column 'y'.*infinite"),
         (([[1, "two"]], [1]), {}, "row 1, column 2: 'two' is not a number"),
         (([[1, 2]], [0]), {"loss": "percentage"}, "Row 1.*percentage loss"),
         (([[0.5, 1.5]], [1]), {"loss": "log"}, "column '1': 1.5 is not a probability"),
@@ -335,7 +340,7 @@ def at_row_three(column, value):
     [
         (at_row_three("b", "oops"), {}, "Row 3, column 'b': 'oops' is not a number"),
         (at_row_three("y", "oops"), {}, "Row 3, column 'y': 'oops' is not a number"),
-        (at_row_three("c", np.inf), {}, "Row 3, column 'c': inf is infinite"),
+        (at_row_three("c", np.inf), MLPOLY, "Row 3, column 'c': inf is infinite"),
         (at_row_three("time", None), {}, "Row 3, column 'time': the time is empty"),
         (at_row_three("series", None), {}, "Row 3, column 'series': the key is empty"),
         (at_row_three("series", "s1"), {}, "Row 27 is a duplicate of row 3"),

@@ -127,6 +127,22 @@ def test_context_limits_zones_and_exclusions_give_the_numbers_of_one_machine(eng
     assert_same(engine.gather(later.table), expected[~early])
 
 
+def test_revisions_and_retractions_give_the_numbers_of_one_machine(engine):
+    frame = panel()
+    early, late = frame[frame.time < 15], frame[frame.time > 15]
+    # Region r1 has no rows on the day that one of its outcomes is withdrawn.
+    today = frame[frame.time.between(13, 15) & (frame.region != "r1")]
+    today = today.assign(y=today.y + 1)
+    wrong = early[early.time == 12].groupby("region").head(1)[["region", "series", "time"]]
+
+    def last_day(spread):
+        first = hr.combine(spread(early), pool="region")
+        second = hr.combine(spread(today), resume=first, retract=wrong)
+        return hr.combine(spread(late), resume=second).table
+
+    assert_same(engine.gather(last_day(engine.spread)), last_day(lambda rows: rows))
+
+
 def test_dask_keeps_the_index_and_categories(dask):
     frame = panel().astype({"region": "category"})
     frame = frame.assign(time=pd.to_datetime(frame.time, unit="D")).set_index("time")

@@ -173,9 +173,9 @@ def test_a_resumed_job_knows_its_experts_in_another_case(experts):
 def test_pandas_intervals_and_periods_serve_as_keys_or_are_left_out():
     table = forecasts(20, 2)[0].to_pandas()
     bins, days = pd.cut(table.y, 2), pd.period_range("2020", periods=20, freq="D")
-    plain = hr.combine(table).forecast
+    plain = hr.combine(table, rule="mlpoly").forecast
     for column in (bins, bins.astype("interval"), pd.Categorical(days)):
-        assert_array_equal(hr.combine(table.assign(extra=column)).forecast, plain)
+        assert_array_equal(hr.combine(table.assign(extra=column), rule="mlpoly").forecast, plain)
     by_bin = hr.combine(table.assign(series=bins))
     assert by_bin.series == sorted(map(str, bins.unique()))
     foreign = pl.from_pandas(table.assign(extra=bins))

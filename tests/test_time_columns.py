@@ -1,6 +1,7 @@
 """A column that holds the time is never passed over, and days are those of the zone asked for."""
 
 from datetime import date, timedelta, timezone
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ from numpy.testing import assert_array_equal
 import hedgerow as hr
 from hedgerow import HedgerowError
 
+# Auto also learns from the calendar, so its numbers depend on more than the order.
+combine = partial(hr.combine, rule="mlpoly")
 VALUES = {"y": [10.0, 10, 9], "a": [9.0, 9, 9], "b": [12.0, 12, 12]}
-IN_ORDER = hr.combine(pl.DataFrame(VALUES)).forecast
+IN_ORDER = combine(pl.DataFrame(VALUES)).forecast
 
 
 def newest_first(**columns):
@@ -46,7 +49,7 @@ def newest_first(**columns):
     ids=str,
 )
 def test_rows_are_learned_in_order_of_time(columns):
-    result = hr.combine(newest_first(**columns))
+    result = combine(newest_first(**columns))
     assert result.experts == ["a", "b"]
     assert_array_equal(result.forecast[::-1], IN_ORDER)
     assert IN_ORDER[0] == 10.5 != IN_ORDER[1]
@@ -74,21 +77,21 @@ CET = [f"2024-01-0{day} 10:00 CET" for day in (1, 2, 3)]
 def test_times_that_cannot_be_read_are_refused(columns, settle):
     table = newest_first(**columns)
     with pytest.raises(HedgerowError, match=r"--time"):
-        hr.combine(table)
+        combine(table)
     if settle:
-        assert_array_equal(hr.combine(table, **settle).forecast[::-1], IN_ORDER)
+        assert_array_equal(combine(table, **settle).forecast[::-1], IN_ORDER)
 
 
 @pytest.mark.parametrize("columns", [{"year": [2023, 2023, 2024]}, {"month": [11, 12, 1]}])
 def test_coarse_times_that_agree_with_the_rows_order_are_left_out(columns):
-    assert_array_equal(hr.combine(pl.DataFrame(columns | VALUES)).forecast, IN_ORDER)
+    assert_array_equal(combine(pl.DataFrame(columns | VALUES)).forecast, IN_ORDER)
 
 
 def test_a_month_s_number_beside_the_time_is_no_expert_but_a_forecast_of_that_size_is():
     table = newest_first(time=[1, 2, 3], month=[202401, 202402, 202402])
-    assert hr.combine(table).experts == ["a", "b"]
+    assert combine(table).experts == ["a", "b"]
     table = pl.DataFrame({"y": [2020, 2021, 2023], "a": [2021, 2022, 2023], "b": 2000.0})
-    assert hr.combine(table).experts == ["a", "b"]
+    assert combine(table).experts == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -104,27 +107,30 @@ def test_a_month_s_number_beside_the_time_is_no_expert_but_a_forecast_of_that_si
 )
 def test_an_unnamed_index_of_times_orders_the_rows(index):
     frame = pd.DataFrame(VALUES, index)[::-1]
-    assert_array_equal(hr.combine(frame).forecast[::-1], IN_ORDER)
+    assert_array_equal(combine(frame).forecast[::-1], IN_ORDER)
     if index.inferred_type != "timedelta64":
-        assert_array_equal(hr.combine(pa.Table.from_pandas(frame)).forecast[::-1], IN_ORDER)
+        assert_array_equal(combine(pa.Table.from_pandas(frame)).forecast[::-1], IN_ORDER)
 
 
 @pytest.mark.parametrize("frequency", ["M", "Q", "W", "D"])
 def test_periods_in_parquet(tmp_path, frequency):
     frame = pd.DataFrame({"when": pd.period_range("2023", periods=3, freq=frequency)} | VALUES)
     frame[::-1].to_parquet(tmp_path / "in.parquet")
-    assert_array_equal(hr.combine(tmp_path / "in.parquet").forecast[::-1], IN_ORDER)
+    assert_array_equal(combine(tmp_path / "in.parquet").forecast[::-1], IN_ORDER)
 
 
 def hourly(zone):
     """Four local days, over the night in which Paris' clocks go back."""
-    random, time = np.random.default_rng(0), pd.date_range("2024-10-25", periods=96, freq="h", tz=zone)
+    random, time = (
+        np.random.default_rng(0),
+        pd.date_range("2024-10-25", periods=96, freq="h", tz=zone),
+    )
     y = random.normal(size=96)
     return pd.DataFrame({"time": time, "y": y, "a": y + random.normal(size=96), "b": y + 1})
 
 
 def by_day(table, **options):
-    return hr.combine(table, block="1d", rule="mlpoly", **options).forecast
+    return combine(table, block="1d", **options).forecast
 
 
 @pytest.mark.parametrize("hours", [5.5, -3.5, 8])
@@ -143,8 +149,8 @@ def test_timezone_gives_the_local_day():
     assert not np.array_equal(by_day(utc), expected)
     assert_array_equal(by_day(utc, timezone="Europe/Paris"), expected)
     assert_array_equal(by_day(bare, timezone="UTC to Europe/Paris"), expected)
-    first = hr.combine(utc[:48], block="1d", rule="mlpoly", timezone="Europe/Paris")
-    assert_array_equal(hr.combine(utc[48:], resume=first).forecast, expected[48:])
+    first = combine(utc[:48], block="1d", timezone="Europe/Paris")
+    assert_array_equal(combine(utc[48:], resume=first).forecast, expected[48:])
     with pytest.raises(HedgerowError, match="timezone='UTC to Europe/Paris'"):
         by_day(bare, timezone="Europe/Paris")
     with pytest.raises(HedgerowError, match="Unknown timezone 'Paris'"):

@@ -148,7 +148,7 @@ def combine(
                 awake = in_order_of(job.experts, awake, None)
             add_inputs(job, batch, awake, beside, floor, cap)
             run = advance(job, batch, **options)
-        run.alerts[:0] = alerts
+        run.batch.alerts += alerts
         return Result(run, timed=timed)
 
     from hedgerow.tables.combining import Request, combine_table
@@ -164,7 +164,7 @@ def combine(
         return lazily(forecasts, request, resume, options | {"threads": threads or 1})  # type: ignore[no-any-return]
     with using_threads(threads), collecting() as alerts:
         run, frame, render = combine_table(forecasts, request, options)
-    run.alerts[:0] = alerts
+    run.batch.alerts += alerts
     return Result(run, frame, render, timed=timed)
 
 

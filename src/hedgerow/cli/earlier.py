@@ -9,7 +9,7 @@ from hedgerow._api.result import Result
 from hedgerow.errors import HedgerowError
 from hedgerow.tables.files import read_table
 from hedgerow.tables.frames import Frame
-from hedgerow.tables.hubs.tasks import OUTPUT_ID, task_ids
+from hedgerow.tables.hubs.columns import OUTPUT_ID, task_ids
 from hedgerow.tables.times import read_times
 from hedgerow.tables.truth import respell
 

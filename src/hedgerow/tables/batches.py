@@ -125,8 +125,6 @@ def _shape(columns: Columns, settings: Settings, given: Mapping[str, Any]) -> di
     suits = settings.rule.takes("sleeping") and not settings.loss.on_votes
     if not suits or {"level", "quantiles"} & given.keys():
         return {"spelling": spelling}
-    central = central or not hasattr(settings, "tails")
-    widths = tuple(filter(None, widths))
     return {"spelling": spelling} | ({"bands": widths} if central else {"tails": levels})
 
 
@@ -147,10 +145,7 @@ def _sources(
     # A point forecast and a median stand in for each other.
     held[None], held[0.5] = held[0.5] | held[None], held[None] | held[0.5]
     main: list[Any] = [*settings.classes] or [round(q, 9) for q in settings.quantiles] or [None]
-    ends = [
-        round(quantile, 9)
-        for quantile in getattr(settings, "tails", ()) or band_quantiles(settings.bands)
-    ]
+    ends = [round(quantile, 9) for quantile in settings.band_levels]
     used = {name for component in (*main, *ends) for name in held[component].values()}
     for name in columns.names:
         if name not in used:
@@ -201,6 +196,9 @@ def _add_keys_and_times(frame: Frame, job: Job, batch: Batch, time_format: str |
 
     time = read([frame.require(name, "time") for name in settings.time], job.time_format)
     assert time is not None
+    if not len(frame) and job.clock:  # An empty column does not show what kind of times it holds.
+        kind: Any = job.clock
+        time = Times(time.ticks, time.ticks if kind == "zoned" else None, kind, None)
     refuse_gaps(time, settings.time[0])
     batch.time, job.time_format = time, time.format or job.time_format
     batch.known = read([settings.known], job.time_format)

@@ -24,6 +24,7 @@ from hedgerow.tables.batches import batch_from_table
 from hedgerow.tables.choosing import are_crossed
 from hedgerow.tables.experts import copies_of, holds_stamps, why_not_experts
 from hedgerow.tables.frames import Frame
+from hedgerow.tables.settling import add_retractions
 
 _ROW = re.compile(r"(^Row|(?<=duplicate of )row) (\d+)")
 
@@ -83,10 +84,12 @@ def state(plan: Plan) -> Output:
 def run_partition(plan: Plan, output: Output, rows: Any, saved: pa.Table | None) -> pa.Table:
     """`output` for whole pools, given all their `rows` in any order, and their saved state."""
     has_state = saved is not None and len(saved) > 0
-    if not len(rows) and not (has_state and output.make is _state):
+    # Pools without new rows carry their state over, less any outcomes that are withdrawn.
+    retracts = has_state and plan.retract is not None and output.beside is None
+    if not len(rows) and not retracts and not (has_state and output.make is _state):
         return output.schema.empty_table()
     job = from_table(saved, plan.job) if has_state else plan.job.copy()
-    if not len(rows):
+    if not len(rows) and not retracts:
         return to_table(job)
     frame, options = Frame(rows), dict(plan.options)
     if output.make not in (_weights, _state):
@@ -95,9 +98,11 @@ def run_partition(plan: Plan, output: Output, rows: Any, saved: pa.Table | None)
         job, batch = batch_from_table(frame, None, job, {}, time_format=plan.time_format)
         _confirm(plan, frame, job.time_format)
         job.time_format = plan.job.time_format
+        if plan.retract is not None:
+            add_retractions(job, batch, plan.retract, plan.time_format)
         # Not `combine`, which tells the two autumn hours of a local clock apart by their order.
         run = advance(job, batch, **options)
-    run.alerts[:0] = raised
+    run.batch.alerts += raised
     return output.make(Result(run), output.schema)
 
 
