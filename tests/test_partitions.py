@@ -119,7 +119,7 @@ def test_a_single_rule_groups_by_series_unless_it_counts_the_pools_steps():
 
 
 def test_a_large_state_is_cut_into_batches(monkeypatch):
-    job = hr.combine(panel(), pool="region").job
+    job = hr.combine(panel(), pool="region")._scored.job
     whole = state_table.to_table(job)
     monkeypatch.setattr(state_table, "_BATCH_BYTES", whole.nbytes // 3)
     pieces = state_table.to_table(job)
@@ -178,7 +178,7 @@ def test_a_failed_save_leaves_no_folder(tmp_path):
     frame = panel()
     frame.loc[frame.region == "r6", "a"] = np.inf
     with pytest.raises(hr.HedgerowError):
-        hr.combine(spread(frame), pool="region").save(tmp_path / "state")
+        hr.combine(spread(frame), pool="region", rule="mlpoly").save(tmp_path / "state")
     assert not list(tmp_path.iterdir())
 
 
@@ -201,7 +201,7 @@ def test_a_failed_save_leaves_no_folder(tmp_path):
 )
 def test_bad_rows_are_refused_and_named_by_their_keys(spoil, message):
     with pytest.raises(hr.HedgerowError, match=message):
-        hr.combine(spread(spoil(panel())), pool="region").table.compute()
+        hr.combine(spread(spoil(panel())), pool="region", rule="mlpoly").table.compute()
 
 
 def test_inputs_that_depend_on_the_order_of_rows_are_refused():

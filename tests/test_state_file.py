@@ -126,7 +126,7 @@ def _hold(path, holding):
 def _save_for_ever(results, path):
     while True:
         for result in results:
-            result.job.origin = None
+            result._scored.job.origin = None
             result.save(path)
 
 

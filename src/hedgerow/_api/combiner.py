@@ -14,6 +14,7 @@ import numpy as np
 from hedgerow._engine.faults import BAD_OUTCOME
 from hedgerow._engine.loop import ISSUE, SETTLE, TICKET
 from hedgerow._job import keyed
+from hedgerow._job.advance import knowing_all_versions
 from hedgerow._job.catalogue import RuleLike
 from hedgerow._job.inputs import BAND, OWN, as_array, as_numbers, by_expert, expert_names
 from hedgerow._job.job import MOST_POSITIONS, Job
@@ -165,11 +166,13 @@ class Combiner:
                 loaded = False
             if not loaded or context is not None or (key is not None and not live.is_logged):
                 context = context_of_round(context, live.job)
-                if changed := self._changed_for(forecasts, context, key is not None, loaded):
-                    options = {"position": position, "context": context, "floor": floor, "cap": cap}
-                    return self._trying(
-                        changed, lambda it: it.predict(forecasts, series=series, key=key, **options)
-                    )
+                changed = self._changed_for(forecasts, context, key is not None, loaded)
+                if not changed and "later_known" in self._live.job.ledger:
+                    changed = knowing_all_versions(self.job)  # live, whatever is in hand is known
+                if changed:
+                    where = {"series": series, "key": key, "position": position}
+                    options = where | {"context": context, "floor": floor, "cap": cap}
+                    return self._trying(changed, lambda twin: twin.predict(forecasts, **options))
                 live = self._live
             if self._has_inputs or context or floor is not None or cap is not None:
                 load_round_inputs(live.job, live.row.cells, context, floor, cap)
@@ -347,6 +350,7 @@ class Combiner:
                 if position is None
                 else whole("position", position)
             )
+            self._count = -1 if "later_known" in live.job.ledger else self._count
             if status := live.rehearse(index, min(place, MOST_POSITIONS - 1)):
                 raise self._refusal(status, series, live.values)
             return self._shown(cells["forecast"][0]), cells["weights"][0].copy()

@@ -10,7 +10,7 @@ from hedgerow._job.events import run_in_order, run_schedule
 from hedgerow._job.issues import Issues, choose_issues
 from hedgerow._job.job import Job
 from hedgerow._job.keys import recognise_rounds
-from hedgerow._job.ledger import BEFORE_CHECKPOINT, FOREVER, column, open_rows
+from hedgerow._job.ledger import BEFORE_CHECKPOINT, FOREVER, NEVER, column, open_rows
 from hedgerow._job.matching import Matching, imply_issue_times, match, refuse_change
 from hedgerow._job.notices import about_rows, old_row_alerts
 from hedgerow._job.outcomes import Changes, gather_outcomes
@@ -48,6 +48,17 @@ def without_rows(job: Job) -> Run:
     """Bring a job up to date with its own ledger: replay the rows that are "stale" in it."""
     nothing = Batch.empty(job.settings.widths["forecast"], len(job.experts))
     return advance(job, nothing, keep_weights=False)
+
+
+def knowing_all_versions(job: Job) -> Job:
+    """The job once the versions that were waiting for their dates have taken effect."""
+    ledger = dict(job.ledger)
+    dates, _ = ledger.pop("later_known"), ledger.pop("later_values")
+    ledger["stale"] = is_waiting = dates[:, 0] < FOREVER
+    ledger["learned"] = np.where(is_waiting, ledger["outcome"], ledger["learned"])
+    latest = dates.max(axis=1, where=dates < FOREVER, initial=NEVER)
+    job.ledger = ledger | {"version": np.maximum(column(ledger, "version"), latest)}
+    return without_rows(job).finish()
 
 
 def _end_log(job: Job) -> None:

@@ -5,10 +5,9 @@ import numpy as np
 from hedgerow._engine.loop import SETTLE
 from hedgerow._engine.memory import Memory
 from hedgerow._engine.schedule import Schedule, in_turn, interleave
-from hedgerow._engine.source import are_numbers
 from hedgerow._job.codes import look_up, ranks, sort_by
 from hedgerow._job.job import Job
-from hedgerow._job.ledger import Columns
+from hedgerow._job.ledger import Columns, have_outcomes
 from hedgerow._job.rows import sources
 from hedgerow._job.run import Run
 from hedgerow._job.running import EngineRows, task_count
@@ -24,7 +23,7 @@ def settles_at_once(job: Job, rows: Columns) -> bool:
 def new_events(run: Run, ordering: Ordering) -> tuple[Codes, Codes]:
     """The rows to issue, and the open rows that have an outcome, by series and time."""
     rows, count, order = run.rows, run.batch.source.rows, ordering.order
-    new, ready = ordering.issued.copy(), are_numbers(rows.get("learned", rows["outcome"]))
+    new, ready = ordering.issued.copy(), have_outcomes(rows)
     new[count:] = False
     ready[:count] &= new[:count]
     ready[count:] &= rows["ticket"][count:] >= 0

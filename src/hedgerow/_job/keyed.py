@@ -13,7 +13,7 @@ from hedgerow._job.ledger import BEFORE_CHECKPOINT, NOT_YET, Columns
 from hedgerow._job.live import LiveJob
 from hedgerow._job.matching import differs
 from hedgerow._job.notices import UNLEARNED
-from hedgerow._job.rounds import Round
+from hedgerow._job.rounds import Held, Round
 from hedgerow._job.rows import check_outcomes
 from hedgerow._util.arrays import Floats
 from hedgerow._util.ticks import DATED
@@ -118,8 +118,8 @@ def prepare(live: LiveJob, index: int, key: Key | None, time: Key | None) -> int
         live.is_dated = is_dated
     if not (live.held or (time and live.job.settings.block != 1)):
         return None
-    due, position = live.take_due(index, time)
-    faults = [live.learn(round, outcome) for round, outcome, _ in due]
+    due, position = live.holding.take_due(index, time)
+    faults = [live.learn(each.round, each.outcome) for each in due]
     if any(faults):
         raise HedgerowError("An outcome that was held back has a loss that is not finite.")
     return position
@@ -137,7 +137,7 @@ def enter(live: LiveJob, round: Round, name: Hashable, earlier: Earlier | None) 
     if earlier and earlier.outcome == earlier.outcome:
         _close(live, index, name)
         live.books.outcomes[round.row] = earlier.outcome
-        live.hold(round, earlier.outcome)
+        live.holding.add(Held(round, earlier.outcome))
 
 
 def _open(live: LiveJob, index: int, name: Hashable) -> list[Round]:
@@ -199,7 +199,7 @@ def settle(live: LiveJob, index: int, series: Hashable, key: Hashable, outcome: 
         prepare(live, index, None, None)
     for round in rounds:
         if is_held:
-            live.hold(round, outcome)
+            live.holding.add(Held(round, outcome))
         elif status := live.learn(round, outcome):
             raise Refused(status, round)
         if round.row >= 0:
@@ -227,9 +227,13 @@ def revise(
     books, read = live.books, read_key(key, live.job)
     is_time = read.kind is not None and read.kind == (live.job.clock or live.job.key_clock)
     rows = books.remembered(index, read, is_time)
+    held = live.held.get(live.holding.unit_of(index), [])
+    places = {each.round.row: place for place, each in enumerate(held)}
     # A row that was discarded has no outcome to revise.
     rows = [
-        r for r in rows if books.settle_order(r) != NOT_YET or not math.isnan(books.outcome_of(r))
+        r
+        for r in rows
+        if books.settle_order(r) != NOT_YET or r in places or not math.isnan(books.outcome_of(r))
     ]
     if not rows and not (is_time and _is_sealed(live, index, read)):
         raise not_open(live, index, series, key)
@@ -238,20 +242,15 @@ def revise(
     if outcome == outcome:
         _check(live, series, outcome)
     changed = [r for r in rows if not np.array_equal(books.outcome_of(r), outcome, equal_nan=True)]
-    unit, is_fixed = live.unit_of(index), not rows
-    held = {each[0].row: each for each in live.held.pop(unit, [])}
+    is_fixed = not rows
     for row in changed:
-        if row in held and outcome == outcome:
-            held[row] = held[row][0], outcome, held[row][2]
-        elif row in held:  # it is open again
-            books.from_tables.setdefault((index, read.name), []).append(held.pop(row)[0])
+        if row in places:
+            held[places[row]] = held[places[row]]._replace(outcome=outcome)
         elif (order := books.settle_order(row)) == BEFORE_CHECKPOINT:
             is_fixed = True
         elif order != NOT_YET:
             books.stale.setdefault(row, books.outcome_of(row))
         books.outcomes[row] = outcome
-    if held:
-        live.held[unit] = list(held.values())
     if is_fixed:
         message = f"The outcome for {key!s}{'' if series is None else f' in series {series!r}'} is "
         time = read.name if is_time else None

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._engine.rows import MARKS
+from hedgerow._engine.source import are_numbers
 
 Columns = dict[str, NDArray[Any]]
 NEVER, FOREVER = np.iinfo(np.int64).min, np.iinfo(np.int64).max
@@ -65,6 +66,12 @@ def stacked(ledgers: Sequence[Columns]) -> Columns:
 
 def taken(ledger: Columns, rows: Any) -> Columns:
     return {name: values[rows] for name, values in ledger.items()}
+
+
+def have_outcomes(rows: Columns) -> NDArray[np.bool_]:
+    """Which rows can settle. A withdrawn outcome keeps its turn, in case it comes back."""
+    given = are_numbers(rows.get("learned", rows["outcome"]))
+    return given | (rows["version"] > NEVER) if "version" in rows else given
 
 
 def open_rows(ledger: Columns) -> Columns:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,16 @@ from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.single_row import SingleRow
 from hedgerow._engine.source import Source
 from hedgerow._job.advance import without_rows
+from hedgerow._job.holding import Holding
 from hedgerow._job.job import Job
-from hedgerow._job.keys import Key
-from hedgerow._job.ledger import NEVER, Columns, blank, column, open_rows
+from hedgerow._job.ledger import blank, open_rows
 from hedgerow._job.roster import Roster
 from hedgerow._job.rounds import (
     Books,
-    Held,
     Round,
 )
 from hedgerow._job.running import room_for_marks, room_for_outputs, wiring
 from hedgerow._job.suspects import marked_alerts, suspect_alerts
-from hedgerow._job.timing import Timeline, time_rows
 from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.rules.running import Regrets
@@ -51,9 +49,6 @@ class LiveJob:
         self.repeated: dict[int, Hashable] = {}
         """By series: the key of a closed row, if that was the last that `predict` was given."""
         self._marks: dict[int, int] = {}
-        self._steps: dict[int, dict[int, int]] = {}
-        self._issuing: dict[int, tuple[int, int | None]] = {}
-        """By unit: the time that was last issued, and its position."""
 
     def connect(self) -> None:
         job = self.job
@@ -63,6 +58,7 @@ class LiveJob:
             job.start_log()
         self.books = books = Books(job)
         self.waiting, self.held, self.events = books.waiting, books.held, books.events
+        self.holding = Holding(job, self.roster, books)
         self.most_events = max(_LEAST_EVENTS, 2 * books.first)
         cells = {"values": blank("values", 1, job.settings.widths["forecast"], len(job.experts))}
         cells |= {"inputs/limits": blank("", 1, 1, 2), "inputs/clock": blank("", 1, 1, 1)}
@@ -82,9 +78,6 @@ class LiveJob:
         )
         self.no_marks, self.cleared = bytes(len(self.marks)), bytes(len(self.to_clear))
         self.connected = True
-
-    def unit_of(self, index: int) -> int:
-        return self.roster.pool_of[index] if self.job.settings.rule.pooled else index
 
     def knows(self, series: Hashable) -> bool:
         return series in self.indexes or bool(self.roster.candidates(series))
@@ -156,111 +149,41 @@ class LiveJob:
         marks, times = {name: cells[name] for name in MARKS}, time and np.array([time.tick])
         self.alerts += marked_alerts(job, marks, job.pool_of, times, read)
 
-    def hold(self, round: Round, outcome: float, by_timing: bool = False) -> None:
-        """Keep an outcome from the forecasts of its own time, and of earlier ones."""
-        unit, time = self.unit_of(round.series), round.time
-        self.held.setdefault(unit, []).append((round, outcome, by_timing))
-        if time is None or time.tick < self._issuing.get(unit, (NEVER,))[0]:
-            self._issuing.pop(unit, None)
-
-    def take_due(self, index: int, time: Key | None) -> tuple[list[Held], int | None]:
-        """The held outcomes that a forecast for `time` may know, and its position if that follows.
-
-        One without a time may know them all.
-        """
-        unit, settings = self.unit_of(index), self.job.settings
-        if time and (last := self._issuing.get(unit)) and last[0] == time.tick:
-            return [], last[1]
-        held, position = self.held.pop(unit, []), None
-        due = [not (time and (at := round.time) and at.tick >= time.tick) for round, _, _ in held]
-        is_timed = self.job.clock and not settings.issued and not settings.settles_at_once
-        if time and is_timed and (settings.block != 1 or any(each[2] for each in held)):
-            position, passed = self._timed(index, time, held)
-            due = [a and (b or not each[2]) for a, b, each in zip(due, passed, held, strict=True)]
-        if time:
-            self._issuing[unit] = time.tick, position
-        if not all(due):
-            self.held[unit] = [each for each, is_due in zip(held, due, strict=True) if not is_due]
-        return in_order_of_arrival(
-            [each for each, is_due in zip(held, due, strict=True) if is_due], self.books.ledger
-        ), position
-
-    def _timed(self, index: int, time: Key, held: Sequence[Held]) -> tuple[int | None, list[bool]]:
-        """As in a table: a new row's position, and which held outcomes are due by then."""
-        job, ledger, pool = copy.copy(self.job), self.books.ledger, self.roster.pool_of[index]
-        if pool not in self._steps:
-            steps = self._steps[pool] = {}
-            if ledger:
-                ours = (job.pools_of(ledger["series"]) == pool) & (column(ledger, "timed") > 0)
-                steps.update(
-                    zip(
-                        ledger["time"][ours].tolist(),
-                        column(ledger, "offset")[ours].tolist(),
-                        strict=True,
-                    )
-                )
-        (steps := self._steps[pool]).setdefault(time.tick, time.offset)
-        keys = [time, *(round.time or time for round, _, _ in held)]
-        ticks = np.array([*(key.tick for key in keys), *steps])
-        offsets = np.array([*(key.offset for key in keys), *steps.values()])
-        rows = {"series": np.zeros(len(ticks), np.int32), "known": blank("known", len(ticks))}
-        if "known" in ledger:
-            rows["known"][1 : len(keys)] = [
-                ledger["known"][r.row] if t else NEVER for r, _, t in held
-            ]
-        job.pools, job.pool_of = [""], rows["series"][:1]
-        is_new = pool >= len(self.job.pools)
-        job.forgotten = np.array([0 if is_new else job.forgotten[pool]])
-        job.oldest = np.array([NEVER if is_new else job.oldest[pool]])
-        timeline = Timeline.of(rows["series"], ticks, offsets)
-        timing = time_rows(job, rows, timeline, np.ones(len(ticks), bool))
-        position = None if timing.position is None else timing.position.item(0)
-        return position, (timing.due[1 : len(keys)] <= timing.moment[0]).tolist()
-
     def rehearse(self, index: int, position: int) -> int:
         """Issue the loaded row with all held outcomes learned, undo that, and return any fault."""
         row = self.row
         if position >= row.positions or not row.free:
             row.make_room(position)
-        held = in_order_of_arrival(self.held.get(self.unit_of(index), []), self.books.ledger)
-        series, pool = (
-            [index, *(round.series for round, _, _ in held)],
-            [self.roster.pool_of[index]],
-        )
+        held = self.holding.in_order(self.held.get(self.holding.unit_of(index), []))
+        series, pool = [index, *(each.round.series for each in held)], [self.roster.pool_of[index]]
+        owners = {"series": series, "cell": series, "pool": pool, "position": pool}
         before = [
-            (array, owners, array[owners])
+            (array, places, array[places])
             for memory in self.job.memories.values()
-            for scope, owners in [
-                ("series", series),
-                ("cell", series),
-                ("pool", pool),
-                ("position", pool),
-            ]
+            for scope, places in owners.items()
             if (array := memory.arrays[scope]).size
         ]
-        for round, outcome, _ in held:
+        for round, outcome, _, _ in held:
             row.run(round.ticket * TICKET + SETTLE, round.series, round.position, outcome)
         status = row.run(row.free[-1] * TICKET + ISSUE, index, position, math.nan)
-        for array, owners, saved in before:
-            array[owners] = saved
+        for array, places, saved in before:
+            array[places] = saved
         return status
 
     def regrets(self) -> Regrets:
         """Once every outcome in hand is learned."""
         self.connect()
         memory = self.job.memories["forecast"]
-        if held := in_order_of_arrival(
-            [each for held in self.held.values() for each in held], self.books.ledger
-        ):
+        if held := self.holding.in_order([each for held in self.held.values() for each in held]):
             memory = memory.copy(share_tickets=True)
             tickets, positions, series = np.array(
-                [(r.ticket, r.position, r.series) for r, _, _ in held], np.int32
+                [(r.ticket, r.position, r.series) for r, *_ in held], np.int32
             ).T.copy()
             memory.run(
                 Schedule.of(SETTLE, np.arange(len(held)), tickets),
                 series_of_row=series,
                 position_of_row=positions,
-                outcomes=np.array([outcome for _, outcome, _ in held]),
+                outcomes=np.array([each.outcome for each in held]),
             )
         return self.job.standing(memory)
 
@@ -284,14 +207,6 @@ class LiveJob:
         job.checkpoint, job.ledger = {}, open_rows(job.ledger)
         job.keep_tickets()
         return job
-
-
-def in_order_of_arrival(held: list[Held], ledger: Columns) -> list[Held]:
-    """Those that tables brought, as they became known; then the others as they came."""
-    if len(held) < 2 or not held[0][2]:
-        return held
-    known = np.maximum(ledger["known"], ledger["time"]) if "known" in ledger else ledger["time"]
-    return sorted(held, key=lambda each: (0, known[each[0].row]) if each[2] else (1, 0))
 
 
 def _wired(name: str, cells: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from hedgerow._job.ledger import (
     Columns,
     blank,
     column,
+    have_outcomes,
     size,
     stacked,
 )
@@ -49,8 +50,29 @@ class Round:
     """That of the single row, once it was issued; empty for a row of the ledger."""
 
 
-# An outcome that is in hand but not yet learned; and whether the job's timing holds it back.
-Held = tuple[Round, float, bool]
+class Held(NamedTuple):
+    """An outcome that is in hand but not yet learned. A withdrawn one keeps its turn, as NaN."""
+
+    round: Round
+    outcome: float
+    by_timing: bool = False
+    """Whether a table brought it, so that the job's timing says when it is due."""
+    known: int = NEVER
+
+
+class _Entry(NamedTuple):
+    """The ledger's columns that the books need."""
+
+    series: int
+    key: Hashable
+    timed: int
+    time: int
+    offset: int
+    ticket: int
+    position: int
+    live: int
+    learned: float
+    known: int
 
 
 class Books:
@@ -77,42 +99,36 @@ class Books:
 
     def _read_ledger(self) -> None:
         job, ledger = self.job, self.ledger
-        clock, live = job.clock or job.key_clock, column(ledger, "live")
-        keys, timed = column(ledger, "key"), column(ledger, "timed")
-        entries = np.flatnonzero((ledger["ticket"] >= 0) | (live & ISSUED_LIVE > 0))
-        names = ("ticket", "position", "series", "time", "offset", "outcome")
-        columns = [column(ledger, name) for name in names] + [live, timed]
-        for row, key, ticket, position, series, tick, offset, outcome, way, has_time in zip(
-            entries.tolist(),
-            keys[entries],
-            *(each[entries].tolist() for each in columns),
-            strict=True,
+        is_round = column(ledger, "live") & ISSUED_LIVE > 0
+        entries = np.flatnonzero((ledger["ticket"] >= 0) | is_round)
+        # In order of issue, since the oldest open forecast is the first to be dropped.
+        entries = entries[ledger["issue_order"][entries].argsort(kind="stable")]
+        columns = (column(ledger, name)[entries].tolist() for name in _Entry._fields)
+        clock, has_outcome = job.clock or job.key_clock, have_outcomes(ledger)[entries].tolist()
+        for row, is_held, entry in zip(
+            entries.tolist(), has_outcome, map(_Entry, *columns), strict=True
         ):
-            time = Key(time_of(tick, clock), clock, tick, offset) if has_time else None
+            series, key, tick = entry.series, entry.key, entry.time
+            time = Key(time_of(tick, clock), clock, tick, entry.offset) if entry.timed else None
             name = time.name if time else tick if key is None else read_key(key, job).name
             if key is not None:
                 self.rows[series, name] = row
-            if ticket < 0:
+            if entry.ticket < 0:
                 continue
-            round = Round(ticket, position, row, series, key, time, b"")
-            if outcome == outcome:
+            round = Round(entry.ticket, entry.position, row, series, key, time, b"")
+            if is_held:
                 unit = job.pool_of.item(series) if job.settings.rule.pooled else series
-                self.held.setdefault(unit, []).append((round, outcome, not way & SETTLED_LIVE))
-            elif way & ISSUED_LIVE:
+                held = Held(round, entry.learned, not entry.live & SETTLED_LIVE, entry.known)
+                self.held.setdefault(unit, []).append(held)
+            elif entry.live & ISSUED_LIVE:
                 self.waiting[series][name] = round
             else:
                 self.from_tables.setdefault((series, name), []).append(round)
-        for series, rounds in enumerate(self.waiting):  # the oldest is the first to be dropped
-            if len(rounds) > 1:
-                turns = ledger["issue_order"]
-                self.waiting[series] = dict(
-                    sorted(rounds.items(), key=lambda each: turns[each[1].row])
-                )
 
     def with_tickets(self) -> Iterable[Round]:
         for rounds in (*(each.values() for each in self.waiting), *self.from_tables.values()):
             yield from rounds
-        yield from (round for held in self.held.values() for round, _, _ in held)
+        yield from (each.round for held in self.held.values() for each in held)
 
     def remembered(self, series: int, key: Key, is_time: bool) -> list[int]:
         """The rows, open or not, that a key names."""
@@ -186,6 +202,9 @@ class Books:
             self.outcomes.values(), float
         )
         ledger["live"][rows] |= SETTLED_LIVE
+        if len(withdrawn := rows[np.isnan(ledger["outcome"][rows])]):
+            ledger["version"] = column(ledger, "version")
+            ledger["version"][withdrawn] = np.maximum(ledger["version"][withdrawn], NEVER + 1)
         if "later_known" in ledger:
             ledger["later_known"][rows] = FOREVER
         held = [(round.row, round.ticket) for round in self.with_tickets() if round.row >= 0]

@@ -31,6 +31,7 @@ from hedgerow._job.running import (
     task_count,
 )
 from hedgerow._job.sealing import seal
+from hedgerow._job.suspects import suspect_alerts
 from hedgerow._job.timing import Ordering
 from hedgerow._job.window import Window, close_window
 from hedgerow._util.arrays import Codes, Flags, Floats, Ticks, has_nan
@@ -84,8 +85,6 @@ class Run:
 
     @cached_property
     def alerts(self) -> list[Alert]:
-        from hedgerow._job.suspects import suspect_alerts
-
         return [*self.batch.alerts, *self.notices, *run_alerts(self), *suspect_alerts(self)]
 
     @cached_property

@@ -14,6 +14,7 @@ from hedgerow._job.inputs import is_path
 from hedgerow._job.job import Job
 from hedgerow._job.settings import Settings
 from hedgerow._util.atomic import PathLike
+from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError, StateError, listing
 from hedgerow.integrations.distributed import partition
 from hedgerow.integrations.distributed.partition import Output
@@ -91,6 +92,11 @@ class LazyResult:
         parts = pl.DataFrame(self.engine.collect(self._apply(partition.totals())))
         totals = parts.group_by("name", maintain_order=True).sum()
         return {name: loss / rows if rows else math.nan for name, loss, rows in totals.iter_rows()}
+
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        """Everything about this run that a person should look at. Reading it runs the job."""
+        return partition.read_alerts(self.engine.collect(self._apply(partition.alerts())))
 
     def save(self, path: PathLike) -> None:
         """Run the job, and write `state` as Parquet to a folder that does not exist yet."""
