@@ -222,7 +222,7 @@ def test_spells_agree_with_reading_them_off_text(groups):
     assert spells.length[:, 0].tolist() == [len(text) - len(text.rstrip("x")) for text in texts]
     assert spells.record[:, 0].tolist() == [text.count(".") for text in texts]
     ended = [len(run) for text in texts for run in text.strip("x").split(".")]
-    assert spells.habit == sorted([0, *ended])[-2]
+    assert [*spells.habit, *spells.longest] == sorted([0, *ended])[-2:]
     lately = [text.rstrip("x")[-3:] for text in texts]
     assert spells.share[:, 0].tolist() == [text.count(".") / max(len(text), 1) for text in lately]
     assert spells.breaks[:, 0].tolist() == [text.count("x.") for text in lately]

@@ -18,10 +18,13 @@ GUIDE = (ROOT / "docs" / "production.md").read_text(encoding="utf-8")
 
 
 def kinds_in(tree):
-    """The first argument of each call that makes an alert, and the keys of any `_kinds`."""
+    """The kind in each call that makes an alert, and the keys of any `_kinds`."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "").lower() == "alert":
+        name = getattr(getattr(node, "func", None), "id", "")
+        if name in ("alert", "Alert"):
             yield from node.args[:1]
+        elif name in ("about", "about_rows"):
+            yield node.args[1]
         elif isinstance(node, ast.FunctionDef) and node.name == "_kinds":
             yield from (key for each in ast.walk(node) for key in getattr(each, "keys", []))
 

@@ -124,6 +124,7 @@ def _experts_stopped(history: History, rows: Index, absent: Flags, now: Flags) -
         spells = find_spells(periods.flags[:, experts], periods.group, lately=_LATELY)
         stopped = spells.unusual(1 if whole else _PATIENCE)
         stopped &= spells.share >= np.where(spells.breaks > 1, _REGULAR, _AFTER_OUTAGE)
+        stopped &= (spells.breaks == 0) | (spells.length > spells.longest)
         stopped &= (spells.record >= record) & (whole or periods.are_current(history, spells))
         for column in np.flatnonzero(stopped.any(axis=0)):
             expert, firsts = experts[column], periods.row[spells.first[stopped[:, column], column]]

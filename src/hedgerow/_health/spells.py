@@ -25,8 +25,10 @@ class Spells:
     """The share of such entries among the last few before the spell."""
     breaks: Index
     """How many spells ended among those few."""
+    longest: Index
+    """By column: the longest spell that began and ended in any group."""
     habit: Index
-    """By column: the second longest spell that began and ended in any group. One is no habit."""
+    """By column: the second longest, since one spell is no habit."""
     last: Index
     """By group: its last entry."""
 
@@ -57,6 +59,7 @@ def find_spells(
         length = counted[:, 1:] - np.take_along_axis(counted, first, axis=1)
     ended = (first > head)[:, :-1] & ~flags[:, 1:] & ~starts[1:]
     lengths = np.pad(length[:, :-1] * ended, [(0, 0), (0, 1)])
+    longest = lengths.max(axis=1)
     lengths[np.arange(len(lengths)), lengths.argmax(axis=1)] = 0
     habit = lengths.max(axis=1)
     first = first[:, last]
@@ -66,8 +69,8 @@ def find_spells(
     endings = _totals(flags[:, :-1] & ~flags[:, 1:] & ~starts[1:])
     upto = np.maximum(first - 1, since)
     breaks = np.take_along_axis(endings, upto, axis=1) - np.take_along_axis(endings, since, axis=1)
-    by_group = first, length[:, last], before - clear[:, heads], share, breaks
-    return Spells(*(each.T for each in by_group), habit=habit, last=last)  # type: ignore[misc]
+    record = before - clear[:, heads]
+    return Spells(first.T, length[:, last].T, record.T, share.T, breaks.T, longest, habit, last)
 
 
 def _totals(flags: Flags) -> Index:
