@@ -135,6 +135,19 @@ def test_an_expert_that_needs_the_latest_outcome_is_not_blamed_for_its_absence()
     assert [alert.expert for alert in hr.combine(table, block="1d").alerts] == [None, "trees"]
 
 
+@pytest.mark.parametrize("column", ["y", "gam"])
+@pytest.mark.parametrize("wild", [2e9, np.inf])
+def test_a_wild_value_does_not_hide_a_stuck_expert(column, wild):
+    table = changed(season(50), column, wild, (pl.col("time") == day(40)))
+    table = changed(
+        changed(table, "naive", 101.5, DAY == 49), "y", None, (DAY == 49) & (column != "y")
+    )
+    alerts = hr.combine(table, block="1d").alerts
+    assert [(a.kind, a.expert) for a in alerts if a.kind in MONITORED] == [
+        ("expert_stuck", "naive")
+    ]
+
+
 def test_a_retired_expert_is_not_missed():
     table = season(45)
     before = hr.combine(table.filter(DAY < 40), block="1d").combiner

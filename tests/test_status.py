@@ -137,6 +137,42 @@ def test_the_parts_add_up_and_the_state_explains_as_the_result_does(settings):
         assert run(command).out == f"{why}\n"
 
 
+def test_what_was_set_aside_is_named_by_the_result_and_by_the_state():
+    wild = (pl.col("time") == day(15)) & (pl.col("series") == "south")
+    table = changed(changed(season(20), "trees", -999.0, wild), "y", 1e7, wild)
+    why = saved(table, block="1d").explain(table.select(wild.arg_true()).item())
+    assert [(each["of"], each["name"], each["set_aside"]) for each in why.summary["doubts"]] == [
+        ("expert", "trees", True),
+        ("outcome", None, True),
+    ]
+    assert why.parts["trees"] == 0
+    assert adds_up(why.summary)
+    assert "Set aside:  the expert 'trees'" in str(why)
+    assert summary("explain job.state --time 2024-01-16 --series south") == why.summary
+
+
+def test_the_correction_is_split_by_context_column():
+    heat, noise = np.random.default_rng(5).normal(size=(2, 1920))
+    table = season(40).with_columns(pl.col("y") + 6 * heat, heat=heat, noise=noise)
+    result = hr.combine(table, block="1d", context=["heat", "noise"])
+    row = 1800 + int(heat[1800:].argmax())
+    parts = result.explain(row).parts
+    assert parts["correction for 'heat'"] == pytest.approx(6 * heat[row], rel=0.3)
+    assert abs(parts["correction for 'noise'"]) < 1
+    assert "other correction" not in parts
+
+
+def test_an_ensembles_state_shows_each_of_its_jobs(shared):
+    hub = shared / "data" / "flusight"
+    run(f"ensemble {hub} --model-id our-mix --round 2025-01-25 --state hub.state -o out")
+    jobs = summary("status hub.state")["jobs"]
+    name = next(name for name in jobs if name.endswith("quantile"))
+    assert name in run("status hub.state").out
+    where = "--time 2025-01-11 --series 'wk inc flu hosp,06'"
+    assert adds_up(summary(f"explain hub.state {where} --job '{name}'"))
+    assert "Unknown job" in run(f"explain hub.state {where} --job none", status=2).err
+
+
 def test_a_row_that_only_brings_its_outcome_is_explained_by_its_forecast():
     table = season(5)
     first = hr.combine(changed(table, "y", None, DAY == 4), block="1d")

@@ -139,7 +139,7 @@ def _parts(job: Job, cell: Any, weights: Floats | None) -> dict[str, Floats]:
         parts = {"experts' blend": forecast - correction}
     else:
         values = cell("values")
-        terms = np.where(np.isnan(values) | (weights == 0), 0, values * weights)
+        terms = np.where(np.isnan(values) | (weights == 0), 0, values) * weights
         given = ~np.isnan(values).all(axis=0)
         parts = {name: terms[:, k] for k, name in enumerate(job.experts) if given[k]}
 

@@ -214,9 +214,14 @@ def _lively(history: History, rows: Index, change: Floats) -> Flags:
     The outcome decides. Where it is not known yet, the experts' mean does.
     """
     starts = run_starts(history.series[rows])
-    given = ~np.isnan(change)
+    # One wild value must not make every real move look small.
+    wild = history.set_aside("expert_marks", rows)
+    given = np.isfinite(change) & ~wild & ~np.roll(wild, 1, axis=0)
+    outcome = np.where(
+        history.set_aside("outcome_marks", rows)[:, 0], np.nan, history.outcome[rows]
+    )
     moves = [np.where(given, change, 0).sum(axis=1) / np.maximum(given.sum(axis=1), 1)]
-    moves.append(np.where(starts, np.nan, np.diff(history.outcome[rows], prepend=np.nan)))
+    moves.append(np.where(starts, np.nan, np.diff(outcome, prepend=np.nan)))
     lively, series = np.zeros(len(rows), bool), starts.cumsum() - 1
     for move in np.abs(moves):
         known = ~np.isnan(move)

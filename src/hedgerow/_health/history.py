@@ -53,6 +53,11 @@ class History:
         """Some rows of a ledger column; None if the job does not keep it."""
         return self.read(name, self.places[rows])
 
+    def set_aside(self, marks: str, rows: Index) -> Flags:
+        """Which of these rows' cells the column of `marks` sets aside; one column if there is none."""
+        found = self.take(marks, rows)
+        return np.zeros((len(rows), 1), bool) if found is None else found > 0
+
     @cached_property
     def starts(self) -> Index:
         """Each series' first row."""

@@ -1,5 +1,7 @@
 """The alerts that stand for a job now. They need no state: they follow from its recent rows."""
 
+import numpy as np
+
 from hedgerow._health.feeds import feed_alerts
 from hedgerow._health.history import History, history_of_run
 from hedgerow._health.performance import performance_alerts
@@ -11,7 +13,8 @@ def standing_alerts(history: History | None, *, has_loss: bool = True) -> list[A
     """What is wrong after the last row. Without `has_loss`, the job's loss is not worked out."""
     if history is None:
         return []
-    return [*feed_alerts(history), *performance_alerts(history, has_loss=has_loss)]
+    with np.errstate(all="ignore"):  # a feed may hold anything, infinity too
+        return [*feed_alerts(history), *performance_alerts(history, has_loss=has_loss)]
 
 
 def alerts_after(run: Run) -> list[Alert]:

@@ -40,10 +40,8 @@ class Settled:
         used = np.bincount(history.age[rows]) > 0
         period = (used.cumsum(dtype=np.int32) - np.int32(1))[history.age[rows]]
         rows, period = rows[period < periods], period[period < periods]
-        if (marks := history.take("outcome_marks", rows)) is not None:
-            trusted = marks.reshape(len(rows)) <= 0
-            rows, period = rows[trusted], period[trusted]
-        return cls(history, rows, period)
+        trusted = ~history.set_aside("outcome_marks", rows)[:, 0]
+        return cls(history, rows[trusted], period[trusted])
 
     @cached_property
     def periods(self) -> int:
