@@ -71,6 +71,20 @@ def test_an_edited_constant_in_another_module_is_compiled_again(install):
     assert run(install) == (RIGHT, True)
 
 
+def test_a_second_process_compiles_nothing_whatever_it_runs():
+    program = """if True:
+        import numpy as np, hedgerow as hr
+        x = np.random.default_rng(0).random((30, 3))
+        result = hr.combine(x, x.mean(axis=1), level=80, delay=1)
+        print(result, hr.hindsight(x).switching(1))
+        print(hr.combine(np.sort(x)[:, None], x[:, 0], quantiles=[0.1, 0.5, 0.9]))
+    """
+    for seed in "12":
+        options = {"env": os.environ | {"PYTHONHASHSEED": seed}, "capture_output": True}
+        done = subprocess.run([sys.executable, "-c", program], check=True, text=True, **options)
+    assert NOTICE not in done.stderr
+
+
 @pytest.mark.parametrize("setting", [{"NUMBA_CPU_NAME": "generic"}, {"NUMBA_ENABLE_AVX": "0"}])
 def test_another_processor_gets_its_own_kernel(install, setting):
     output, compiled = run(install, **setting)

@@ -7,16 +7,18 @@ module. So comments and unrelated code can change, and the files can move, witho
 import hashlib
 import inspect
 from collections.abc import Iterator
+from enum import Enum
 from functools import cache
+from numbers import Number
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
 
 from hedgerow._jit import target
 from hedgerow._jit.records import ManyType, RecordType, fields_of
-from hedgerow._jit.steps import is_builtin
+from hedgerow._jit.steps import STEPS, is_builtin
 
 
 def fingerprint(*sources: Any) -> str:
@@ -32,6 +34,7 @@ def _machinery() -> str:
     return hashlib.sha256(b"".join(module.read_bytes() for module in modules)).hexdigest()
 
 
+_USABLE = (Number, str, tuple, Enum, np.ndarray, np.generic, np.ufunc, type, ModuleType, NoneType)
 _MACHINERY = ("compiler", "lanes", "records", "steps", "vectors")
 
 
@@ -62,6 +65,8 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[str]:
 
 
 def _of_class(record: type) -> list[Any]:
+    if issubclass(record, Enum):
+        return list(record)
     fields = [(name, f.place, f.axes, f.kind) for name, f in fields_of(record).items()]
     methods = inspect.getmembers(record, inspect.isfunction)
     return [getattr(record, "_fields", fields), [m for m in methods if not m[0].startswith("__")]]
@@ -76,8 +81,18 @@ def _of_function(function: FunctionType) -> list[Any]:
         if inspect.ismodule(value) and value.__name__.startswith("hedgerow.")
     ]
     used = [(name, scope[name]) for scope in scopes for name in names if name in scope]
+    used = [(name, value) for name, value in used if _compiled_code_can_use(value)]
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
     return [function.__code__, function.__defaults__, list(vars(function)), used, enclosed]
+
+
+def _compiled_code_can_use(value: Any) -> bool:
+    """A code object also lists attribute names, and one of those may match an unrelated global."""
+    if inspect.isfunction(value) and is_builtin(value):
+        return value in STEPS or value.__module__.startswith(__package__)
+    if inspect.isclass(value) and is_builtin(value):
+        return issubclass(value, tuple | Enum)
+    return inspect.isfunction(value) or inspect.isbuiltin(value) or isinstance(value, _USABLE)
 
 
 def _names(code: CodeType) -> list[str]:

@@ -21,6 +21,7 @@ from hedgerow._jit.plain import with_float_arithmetic
 from hedgerow._jit.target import PLAIN
 
 F = TypeVar("F", bound=Callable[..., Any])
+STEPS: set[Callable[..., Any]] = set()
 
 
 class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
@@ -110,6 +111,7 @@ def step(function: F) -> F:
     """Let compiled code call a plain function, with positional arguments."""
     if PLAIN:
         return wraps(function)(lambda *values: with_float_arithmetic(function)(*values))  # type: ignore[return-value]
+    STEPS.add(function)
     infer_global(function, types.Function(template_of(function)))
     return function
 
