@@ -1,10 +1,12 @@
 """Write a table in the format that its file's name says."""
 
+import gzip
 import re
 import sys
+from contextlib import nullcontext
 from datetime import date
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import polars as pl
 
@@ -41,12 +43,12 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
             elif name.endswith(".xlsx"):
                 _write_workbook(frame, file)
             else:
-                protect_formulas(frame).write_csv(
-                    file,
-                    separator="\t" if name.removesuffix(".gz").endswith(".tsv") else ",",
-                    compression="gzip" if name.endswith(".gz") else "uncompressed",
-                    check_extension=False,
-                )
+                separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+                packed = name.endswith(".gz")
+                with gzip.GzipFile("", "wb", 6, file) if packed else nullcontext(file) as stream:
+                    protect_formulas(frame).write_csv(
+                        cast("IO[bytes]", stream), separator=separator
+                    )
     except BrokenPipeError:
         raise
     except (OSError, pl.exceptions.PolarsError) as error:

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import glob
 import gzip
 import shutil
 import sys
@@ -134,7 +135,7 @@ def _as_utf8(file: Path, encoding: str | None, scratch: Path) -> Path:
 
 def _read_typed(file: Path, parquet: bool) -> pl.DataFrame:
     with any_time_zone():
-        scan = (pl.scan_parquet if parquet else pl.scan_ipc)(file, glob=False)
+        scan = pl.scan_parquet(file, glob=False) if parquet else pl.scan_ipc(glob.escape(str(file)))
         limits.check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
         table = pl.DataFrame(map(with_usable_times, scan.collect()))
     return name_columns(table, table.columns)

@@ -47,6 +47,10 @@ class _Layout:
     sample: list[list[str]]
 
 
+# Older versions of polars pad short lines unasked, and lack the option.
+_PAD_SHORT_LINES = {"missing_columns": "insert"} if int(pl.__version__.split(".")[0]) > 1 else {}
+
+
 def read_csv(file: Path, conventions: Conventions) -> tuple[pl.DataFrame, Written]:
     """Read a UTF-8 file."""
     head = _head(file)
@@ -78,12 +82,14 @@ def read_csv(file: Path, conventions: Conventions) -> tuple[pl.DataFrame, Writte
 
     def read(numbers: dict[str, str]) -> pl.LazyFrame:
         schema = {str(n): pl.Float64 if str(n) in numbers else pl.String for n in range(width)}
+        if not any(map(str.strip, islice(_lines(file), layout.lines_above, None))):
+            return pl.LazyFrame(schema=schema)  # older polars would take the header for a row
         return scan(
             separator=layout.separator,
             schema=schema,
             null_values=numbers or None,
             decimal_comma=mark == "," and bool(numbers),
-            missing_columns="insert",
+            **_PAD_SHORT_LINES,
         )
 
     try:

@@ -165,7 +165,7 @@ def _strptime(text: pl.Series, time_format: str) -> pl.Series:
             f"{time_format!r} is not a time format. An example of one: '%d/%m/%Y %H:%M'."
         ) from error
     # %Y takes "24" for the year 24, and a format without a year gives the year 1.
-    return times.set(times.dt.year() < 1000, None)
+    return times.zip_with(times.dt.year() >= 1000, times.clear(len(times)))
 
 
 def _readings(dates: pl.Series) -> list[pl.Series]:
