@@ -166,3 +166,17 @@ def test_sound_series_that_come_near_zero_raise_hardly_an_alert(experts, world):
     forecasts = mean + (0.05 + mean / 4) * random.normal(size=(*shape, experts))
     found = kinds(hr.combine(as_table(forecasts, outcomes.astype(float))))
     assert sum(kind.startswith(("suspect", "bold", "level")) for kind in found) <= 4
+
+
+@pytest.mark.parametrize("rows_a_day", [24, 96, 1440])
+@pytest.mark.parametrize("hum", [0, 0.03])
+def test_nights_and_sunny_days_are_no_change_of_level(rows_a_day, hum):
+    random, days = np.random.default_rng(0), np.arange(10 * rows_a_day) / rows_a_day
+    sun = 100 * np.maximum(np.cos(2 * np.pi * days), 0).round(6)
+    sun *= np.repeat(random.uniform(0.4, 1, 10), rows_a_day)
+    output = sun * (1 + 0.05 * random.normal(size=len(sun))) - hum * random.random(len(sun))
+    noise = random.normal(size=(2, len(sun), 4))
+    result = hr.combine(
+        sun[:, None] * (1.05 + 0.1 * noise[0]) + hum * noise[1], output, block=rows_a_day
+    )
+    assert not {"level_jump", "suspect_outcome"} & set(kinds(result))

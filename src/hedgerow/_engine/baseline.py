@@ -4,7 +4,8 @@ import math
 
 from hedgerow._engine.faults import LARGEST
 from hedgerow._engine.median import middle_pair
-from hedgerow._engine.plausible import STEADY_ERROR, YOUNG, Plausible, is_placeholder
+from hedgerow._engine.plausible import ALIKE, STEADY_ERROR, YOUNG, Plausible, is_placeholder
+from hedgerow._engine.rows import TOO_LARGE
 from hedgerow._jit.lanes import is_number, sum_of, where
 from hedgerow._jit.records import Record, issued, kept, part, scratch
 from hedgerow._jit.steps import rare, step
@@ -44,8 +45,9 @@ class Baseline(Record):
     """While most experts are far from the series' past: 1 if they were last right, -1 if wrong."""
     faint_run: float = kept()
     faint_total: float = kept()
+    faint_miss: float = kept()
     size_before: float = kept()
-    """The length of the present run of faint rows, their outcomes' sum, and the size before it."""
+    """The present faint run: its length, summed outcomes and errors, and the size before it."""
     longest_faint_run: float = kept()
     unit: float = issued(start=1.0)
     """What the row's values were divided by: 1, unless the series has changed its unit."""
@@ -92,10 +94,13 @@ class Baseline(Record):
 
     @rare
     def has_jumped(self, value: float) -> bool:
-        """Whether a value would have been suspect in the series' last row."""
+        """Whether a value lies an order of magnitude outside the series' past."""
         plausible, level = self.plausible, self.plausible.level
-        error = plausible.expected_error(level)
-        return not plausible.has_reached(value) and plausible.judge(value, level, error) > 0
+        reason = plausible.judge(value, level, plausible.expected_error(level))
+        # The last row may have been a night's, so a rise is measured against the range as well.
+        if reason == TOO_LARGE:
+            return abs(value) > ALIKE * plausible.largest()
+        return reason > 0
 
     def locate(self, values: Vector) -> float:
         """Set `median` and `spread`. Returns the factor by which this has changed `unit`."""
@@ -181,12 +186,16 @@ class Baseline(Record):
             self.faint_run = 0.0
             return False
         if not self.faint_run:
-            self.faint_total, self.size_before = 0.0, plausible.size
+            self.faint_total, self.faint_miss, self.size_before = 0.0, 0.0, plausible.size
         self.faint_run += 1
         self.faint_total += abs(outcome)
+        self.faint_miss += abs(outcome - self.median)
         needed = max(FAINT_RUN, 2 * self.longest_faint_run)
         ratio = self.faint_total / self.faint_run / self.size_before
         if self.faint_run < needed or plausible.count < 10 * needed or ratio > FAINT / 4:
+            return False
+        # A new unit is forecast as well as the old one, whereas a night's readings are mere noise.
+        if self.faint_miss > self.faint_total / 2:
             return False
         self.series_unit, self.faint_run = self.series_unit * unit_for(ratio), 0.0
         return True

@@ -15,6 +15,8 @@ ODD = 3.0
 TIMES_MEDIAN, TIMES_RANGE, ERRORS = 5.0, 2.0, 30.0
 # At this many times both the median and the usual error, it is too large even within the range.
 TIMES_ANYWAY = 30.0
+# Values within this factor of each other are of the same order of magnitude.
+ALIKE = 3.0
 # A series keeps clear of zero while its smallest value is above this share of its largest, and
 # this many usual errors.
 CLEARANCE, CLEAR_ERRORS = 1 / 30, 4.0

@@ -11,7 +11,15 @@ from hedgerow._engine.baseline import FAINT, Baseline, middle_of
 from hedgerow._engine.faults import LARGEST
 from hedgerow._engine.foresight import SIDES, Foresight, bears_out, side_of, stretch_of
 from hedgerow._engine.loop import Call
-from hedgerow._engine.plausible import NEAR, ODD, STEADY_ERROR, YOUNG, Plausible, is_placeholder
+from hedgerow._engine.plausible import (
+    ALIKE,
+    NEAR,
+    ODD,
+    STEADY_ERROR,
+    YOUNG,
+    Plausible,
+    is_placeholder,
+)
 from hedgerow._engine.rows import BOLD, JUMPED, PLACEHOLDER, TOO_LARGE, TOO_SMALL, ZERO, mark
 from hedgerow._jit.lanes import is_number, sum_of, where
 from hedgerow._jit.layout import Spec
@@ -24,8 +32,6 @@ DEFAULT_TOLERANCE = 20.0
 TAILS = 30.0
 # A forecast within this many times the experts' median distance from their median is one of many.
 SPREADS = 12.0
-# Values within this factor of each other are of the same order of magnitude.
-ALIKE = 3.0
 # A forecast may repeat a suspect outcome for this many outcomes after it.
 ECHO = 50.0
 # This many misses in a row, in one series, outweigh an expert's record in the pool.
