@@ -34,7 +34,7 @@ REASONS = {
     PLACEHOLDER: "looks like a placeholder for a missing value",
     TOO_LARGE: "is of far too large a magnitude for this series",
     TOO_SMALL: "is far too small for this series",
-    ZERO: "is zero, which this series does not come near",
+    ZERO: "looks like a dead feed, as this series does not come near zero",
     NEGATIVE: "is far below zero, where this series has never been",
     BOLD: "is far from the other experts and from the series' past",
     JUMPED: "is far from the series' past, like those of most experts",
