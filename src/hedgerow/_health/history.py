@@ -54,7 +54,7 @@ class History:
         return self.read(name, self.places[rows])
 
     def set_aside(self, marks: str, rows: Index) -> Flags:
-        """Which of these rows' cells the column of `marks` sets aside; one column if there is none."""
+        """Which of these rows' cells are set aside in `marks`; one column if the job has none."""
         found = self.take(marks, rows)
         return np.zeros((len(rows), 1), bool) if found is None else found > 0
 

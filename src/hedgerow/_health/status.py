@@ -34,7 +34,13 @@ _SETTINGS_PRINTED = ("level", "floor", "cap", "context", "window", "timezone", "
 
 @dataclass(frozen=True, repr=False)
 class Status:
-    """How a saved job stands. Print it, or read `alerts` and `summary`."""
+    """How a saved job stands. Print it, or read `alerts` and `summary`.
+
+    >>> import hedgerow as hr
+    >>> hr.combine({"time": [1, 2], "y": [10, 11], "a": [9, 10], "b": [12, 13]}).save("job.state")
+    >>> hr.status("job.state").summary["latest_outcome"]
+    '2'
+    """
 
     alerts: list[Alert]
     """The alerts that stand now: those of the monitors, not those about one run's input."""
@@ -56,12 +62,10 @@ def status(state: PathLike, *, loss: BaseLoss | None = None) -> Status:
         state: The file that `save` or `--state` wrote.
         loss: Your own `Loss`, if the job uses one. Without it, absolute errors are shown.
 
-    >>> import os, tempfile
     >>> import hedgerow as hr
     >>> rows = {"time": [1, 2, 3], "y": [10, 11, None], "a": [9, 10, 11], "b": [12, 13, 14]}
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     hr.combine(rows).save(path := os.path.join(folder, "job.state"))
-    ...     now = hr.status(path)
+    >>> hr.combine(rows).save("job.state")
+    >>> now = hr.status("job.state")
     >>> now.summary["open_forecasts"], now.alerts
     (1, [])
     """
