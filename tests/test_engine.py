@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hedgerow
 from hedgerow._engine import workers
-from hedgerow._jit.addresses import address_of, aligned
+from hedgerow._jit.addresses import aligned
 from hedgerow._jit.lanes import exp, exp_excess, first
 from hedgerow._job.codes import look_up, ranks, sort_by
 
@@ -61,10 +61,7 @@ def test_threads_sort_and_look_up_as_numpy_does(keys, threads):
     assert_array_equal(looked_up, major[order])
 
 
-def test_addresses_are_numpys_own_and_banks_start_on_a_cache_line():
-    values = np.arange(60.0).reshape(6, 10)
-    for array in (values, values[::-1, 3:], values.T, np.broadcast_to(values[1], (4, 10))):
-        assert address_of(array) == array.ctypes.data
+def test_memory_starts_on_a_cache_line():
     assert [aligned((count, 4)).ctypes.data % 64 for count in range(1, 20)] == [0] * 19
 
 

@@ -8,7 +8,8 @@ from hedgerow._api.allocation import Allocation
 from hedgerow._api.allocator import Allocator
 from hedgerow._api.combine import combine
 from hedgerow._api.combiner import Combiner, load
-from hedgerow._api.compare import Comparison, compare
+from hedgerow._api.compare import compare
+from hedgerow._api.comparison import Comparison
 from hedgerow._api.result import Result
 from hedgerow._engine.mixer import Round, RuleState
 from hedgerow._health.explanation import Explanation

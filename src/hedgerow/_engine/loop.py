@@ -13,7 +13,8 @@ from hedgerow._jit.vectors import float64s, int32s, int64s, prefetch
 
 ISSUE, SETTLE = 1, 2
 BOTH = ISSUE | SETTLE
-# An event's code is its ticket times this, plus its action.
+# An event issues a row's forecast, settles the row with its outcome, or does both. A ticket is the
+# memory that holds a row in between. An event's code is its ticket times this, plus its action.
 TICKET = BOTH + 1
 _SCRATCH, _TICKET, _SERIES, _POOL, _POSITION, _CELL = range(len(SCOPES))
 
@@ -50,8 +51,9 @@ class Call(NamedTuple):
     limits: int = 0
     clock: int = 0
     outcomes: int = 0
-    # What intervals are laid around; and in a replay, the forecasts that were really given.
+    # The point forecasts that intervals are placed around.
     centres: int = 0
+    # In a replay, the forecasts that the caller was given at the time.
     given: int = 0
     # Outputs, by row. `rows.py` describes the causes and the marks.
     results: int = 0
@@ -63,7 +65,7 @@ class Call(NamedTuple):
     outcome_marks: int = 0
     expert_marks: int = 0
     context_marks: int = 0
-    # Whether events move from series to series, through more memory than the cache holds.
+    # Whether series take turns and together outgrow the processor's cache.
     is_vast: int = 0
 
 

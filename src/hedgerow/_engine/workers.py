@@ -19,8 +19,8 @@ Progress = Callable[[int, int], None]
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
-# A thread is worth starting for this many numbers. A piece of this many stays in the cache.
-_SHARE, _PIECE = 250_000, 65_536
+_SHARE = 250_000  # a thread is worth starting for this many numbers
+_PIECE = 65_536  # this many numbers stay in the processor's cache
 
 
 @contextmanager
@@ -78,7 +78,7 @@ def in_pieces(count: int, work: Callable[[slice], R], width: int = 1) -> list[R]
 
 
 def mapped(function: Callable[..., Any], *arrays: NDArray[Any]) -> NDArray[Any]:
-    """`function(*arrays)`, for one that treats each row alone: threaded, with small temporaries."""
+    """Apply a function that treats each row alone, in pieces and on all threads."""
     if (count := len(arrays[0])) <= _PIECE:
         return np.asarray(function(*arrays))
     like = function(*(array[:1] for array in arrays))
@@ -92,7 +92,7 @@ def mapped(function: Callable[..., Any], *arrays: NDArray[Any]) -> NDArray[Any]:
 
 
 def fill(array: NDArray[Any], values: Any) -> None:
-    """`array[...] = values`. Threads help, since the system takes a while to provide new memory."""
+    """`array[...] = values`, on all threads, since first touching new memory is slow."""
     if array.size < 2 * _SHARE:
         array[...] = values
     else:
@@ -103,12 +103,12 @@ def fill(array: NDArray[Any], values: Any) -> None:
 def work_through(
     cuts: list[int], start_worker: Callable[[], Callable[[int, int], int]], stride: int
 ) -> None:
-    """Let threads take the stretches between `cuts`, `stride` events a call; raise any `Fault`."""
+    """Run the events between each pair of `cuts` on a thread, and raise the first `Fault`.
+
+    `start_worker` returns a function that runs a range of events. It is given `stride` events at a
+    time, so that progress can be shown and Ctrl-C is noticed.
+    """
     progress = _progress.get()
-    if len(cuts) == 2 and cuts[1] <= stride and not progress:
-        if status := start_worker()(*cuts):
-            raise Fault(status)
-        return
     done, stopping = dict.fromkeys(cuts, 0), False
 
     def work(first: int, last: int) -> int:

@@ -12,22 +12,21 @@ from numpy.typing import NDArray
 from hedgerow._jit.target import PLAIN
 from hedgerow._util.arrays import Floats
 
-_word_at, _HEADER = ctypes.c_ssize_t.from_address, object.__basicsize__
 # In plain Python: the bytes of each living array whose address was taken, to check indexes against.
 _extents: dict[int, tuple[int, int]] = {}
 
 
 def address_of(array: NDArray[Any] | None) -> int:
     """Where an array's data starts; whoever uses the address must keep the array alive."""
-    if PLAIN and array is not None:
+    if array is None:
+        return 0
+    if PLAIN:
         _note_extent(array)
-    # NumPy's ABI puts the pointer right after the object's header. `ctypes.data` takes ten times
-    # as long, which is a third of a small run.
-    return 0 if array is None else _word_at(id(array) + _HEADER).value
+    return array.ctypes.data
 
 
 def aligned(shape: tuple[int, ...]) -> Floats:
-    """An uninitialised array that starts on a cache line: a block astride two is twice as slow."""
+    """An uninitialised array that starts on a cache line, so that no block lies across two."""
     room = np.empty(math.prod(shape) + 7)
     return np.ndarray(shape, buffer=room, offset=-address_of(room) % 64)
 

@@ -89,7 +89,7 @@ class Layout:
             if scope != "scratch"
         }
         for slot, start in self._starts:
-            # A single number fills the padding too, whose first entry is what a newcomer inherits.
+            # A new expert inherits the first entry of the padding, so that gets the start too.
             spare = WIDTH if np.ndim(start) == 0 else np.shape(start)[-1] - slot.shape[-1]
             slot.within(self.blank[slot.scope], spare)[...] = start
 
@@ -120,7 +120,8 @@ class Layout:
         self.records.add(part.record)
         self._align()
         first, words, kinds = self.sizes[scope], [0] * (WORDS_PER_FIELD * len(fields)), {}
-        # Single numbers go first, so that vectors start on whole blocks; a span covers all others.
+        # Single numbers go first, so that vectors can start on whole blocks. A span is a view of
+        # all the record's other fields, so it goes last.
         for name, field in sorted(fields.items(), key=lambda item: _turn(item[1])):
             saved_as = (*saved, name if field.saved_as is None else field.saved_as)
             if field.place == "part":

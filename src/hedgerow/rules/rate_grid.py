@@ -30,7 +30,7 @@ class RateGridState(GapState, RangedState):
     regret: Vector = kept(decay=1)
     lag: Vector = kept("rates", decay=1)
     """Each copy's total loss less the mixture's."""
-    # `weigh` always runs between two updates, and leaves these for the next.
+    # `weigh` runs before every update, and stores these for that update to read.
     copies: Matrix = kept("rates", "experts")
     shares: Vector = kept("rates")
     copy_losses: Vector = scratch("rates")

@@ -27,7 +27,7 @@ class RidgeLearner(Learner):
     prior: Vector = setting()
     discount: float = setting()
     lam: float = kept()
-    """0 until the data has shown its scale; up to then the prior has been exact."""
+    """The penalty. If none was given, it is 0 until the prior's first error sets its scale."""
     applied: float = kept()
     """How much of `lam` the factor holds."""
     factor: Matrix = kept("experts", "experts")
