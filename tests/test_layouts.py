@@ -67,6 +67,9 @@ def test_timegpt_s_quantiles_come_back_beside_its_point():
         ("{}_lower_80", "{}_upper_80"),
         ("{}_80%_lower", "{}_80%_upper"),  # fable
         ("{}-lo-80", "{}-hi-80"),
+        ("{}Q10", "{}Q90"),
+        ("{} (P10)", "{} (P90)"),
+        ("{}[0.1]", "{}[0.9]"),
     ],
 )
 def test_quantiles_come_back_as_they_were_spelled(low, high):
@@ -83,7 +86,8 @@ LEVELS = {"a_0.1": 5, "a_0.5": 8, "a_0.9": 11, "b_0.1": 10, "b_0.5": 13, "b_0.9"
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"quantiles": [0.1, 0.5, 0.9]}, {"quantiles": [0.1, 0.5, 0.9], "experts": LEVELS}]
+    "options",
+    [{}, {"quantiles": [0.1, 0.5, 0.9]}, {"quantiles": [0.1, 0.5, 0.9], "experts": LEVELS}],
 )
 def test_quantiles_alone_make_a_forecast_of_quantiles(options):
     result = hr.combine(one_row(**LEVELS), **options)
@@ -113,6 +117,7 @@ def test_pandas_columns_with_two_levels(kind):
     [
         "yhat_lower yhat_upper",
         "lower upper",
+        "yhatLower yhatUpper ets_95ci_low ets-lo-80-cs",
         "lower_bound upper_bound",
         "yhat_std yhat_se ets_sd ets_variance",
         "ets-loc ets-scale ets-df ets-mu-1 ets-total_count ets-median",
@@ -130,7 +135,9 @@ def test_what_describes_a_forecast_is_no_expert(others):
 
 def test_a_median_stands_for_a_missing_point():
     ends = {"-median": 0, "-lo-80.0": -9, "-hi-80.0": 9}
-    table = one_row(**{m + e: at + by for m, at in [("NHITS", 10), ("LSTM", 20)] for e, by in ends.items()})
+    table = one_row(
+        **{m + e: at + by for m, at in [("NHITS", 10), ("LSTM", 20)] for e, by in ends.items()}
+    )
     result = hr.combine(table)
     assert result.experts == ["NHITS", "LSTM"]
     assert added(result) == {"hedgerow": 15, "hedgerow-lo-80": 6, "hedgerow-hi-80": 24}
@@ -154,9 +161,7 @@ def test_models_with_such_names_stay_experts(names):
 
 
 def test_a_parameter_is_told_from_a_level_by_crossings_or_else_refused():
-    smoothers = WIDE.rename({"a": "ses_0.2", "b": "ses_0.8"}).with_columns(
-        pl.col("ses_0.8") - 1
-    )
+    smoothers = WIDE.rename({"a": "ses_0.2", "b": "ses_0.8"}).with_columns(pl.col("ses_0.8") - 1)
     assert hr.combine(smoothers).experts == ["ses_0.2", "ses_0.8"]
     lone = WIDE.rename({"a": "ses_0.2"})
     with pytest.raises(HedgerowError, match=r"'ses_0.2' may be the 0.2 quantile.*`experts`"):
@@ -222,6 +227,7 @@ def test_anything_that_exports_an_arrow_stream_is_read():
     assert result.table.equals(hr.combine(WIDE).table.drop("y"))
 
 
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="needs pyarrow 18")
 def test_uuids_are_keys():
     ids = {n: uuid.UUID(int=2**127 + n) for n in (1, 2)}
     keys = pa.array([ids[n].bytes for n in WIDE["unique_id"]], pa.uuid())
@@ -247,6 +253,17 @@ def test_a_table_for_each_model_is_matched_whatever_its_types_and_order(tmp_path
     assert result.table["ds"].tolist() == WIDE["ds"].to_list()
 
 
+def test_a_pandas_series_for_each_model():
+    frame = WIDE.to_pandas().set_index(["unique_id", "ds"])
+    result = hr.combine({"a": frame.a, "b": frame.b[::-1], "y": frame.y})
+    assert_array_equal(result.forecast, hr.combine(WIDE).forecast)
+
+
+def test_a_horizon_is_no_expert():
+    table = WIDE.with_columns(h=pl.int_range(pl.len()) % 3 + 1, lead_time=2)
+    assert hr.combine(table).experts == ["a", "b"]
+
+
 def test_a_list_of_tables_adds_rows_and_columns():
     pieces = [WIDE[:20], WIDE[20:].drop("b"), WIDE[10:].select("unique_id", "ds", "b")]
     assert hr.combine(pieces).table.equals(hr.combine(WIDE).table)
@@ -267,11 +284,17 @@ def test_a_model_with_fewer_rows_is_asleep_and_a_new_one_joins():
 
 def test_autogluon_s_frames_give_their_quantiles():
     def predictions(mean):
-        index = pd.MultiIndex.from_tuples([("x", datetime(2024, 1, 1))], names=["item_id", "timestamp"])
-        return pd.DataFrame({"mean": mean, "0.1": mean - 3, "0.5": mean - 1, "0.9": mean + 3}, index)
+        index = pd.MultiIndex.from_tuples(
+            [("x", datetime(2024, 1, 1))], names=["item_id", "timestamp"]
+        )
+        return pd.DataFrame(
+            {"mean": mean, "0.1": mean - 3, "0.5": mean - 1, "0.9": mean + 3}, index
+        )
 
     truth = pl.DataFrame({"item_id": ["x"], "timestamp": [date(2024, 1, 1)], "target": [9.0]})
-    result = hr.combine({"ETS": predictions(8.0), "Theta": predictions(13.0)}, "target", truth=truth)
+    result = hr.combine(
+        {"ETS": predictions(8.0), "Theta": predictions(13.0)}, "target", truth=truth
+    )
     assert result.experts == ["ETS", "Theta"]
     assert added(result) == {
         "hedgerow": 10.5, "hedgerow_0.1": 7.5, "hedgerow_0.5": 9.5, "hedgerow_0.9": 13.5
@@ -285,7 +308,9 @@ def windows(table):
 
 
 def test_tables_are_matched_by_their_times_of_issue():
-    overlapping = pl.concat([windows(WIDE), WIDE.with_columns(pl.col("a") + 1, cutoff=datetime(2023, 1, 1))])
+    overlapping = pl.concat(
+        [windows(WIDE), WIDE.with_columns(pl.col("a") + 1, cutoff=datetime(2023, 1, 1))]
+    )
     tables = [overlapping.drop("b", "y"), overlapping.drop("a", "y").reverse(), WIDE.drop("a", "b")]
     assert_array_equal(hr.combine(tables).forecast, hr.combine(overlapping).forecast)
 
@@ -316,7 +341,10 @@ def test_tables_that_do_not_match_are_refused(tables, message):
 
 
 def long_quantiles(levels):
-    rows = [(1, 9.0, n[0], level, float(v)) for (n, v), level in zip(LEVELS.items(), levels * 2, strict=True)]
+    rows = [
+        (1, 9.0, n[0], level, float(v))
+        for (n, v), level in zip(LEVELS.items(), levels * 2, strict=True)
+    ]
     return pl.DataFrame(rows, ["time", "y", "model", "quantile", "value"], orient="row")
 
 
@@ -346,5 +374,5 @@ def test_fable_s_table():
     result = hr.combine(fable, "value", truth=truth)
     assert result.experts == ["arima", "ets"]
     assert result.forecast[0] < result.forecast[1] == 10.5
-    with pytest.raises(HedgerowError, match="Each '.id' forecasts several times"):
+    with pytest.raises(HedgerowError, match=r"Each '\.id' forecasts several times"):
         hr.combine(fable.with_columns(pl.lit(1).alias(".id")), "value", truth=truth)

@@ -70,6 +70,8 @@ CET = [f"2024-01-0{day} 10:00 CET" for day in (1, 2, 3)]
         ({"date": [51.2023, 52.2023, 1.2024]}, None),
         ({"Datum": ["3. März 2024", "4. März 2024", "5. März 2024"]}, None),
         ({"Year": [2023, 2023, 2024]}, None),
+        ({"period": ["FY22", "FY23", "FY24"]}, None),
+        ({"time": ["9:00", "10:00", "11:00"]}, None),
         ({"week": [1, 5, 9]}, {"time": "week"}),
     ],
     ids=str,
@@ -113,6 +115,7 @@ def test_an_unnamed_index_of_times_orders_the_rows(index):
 
 
 @pytest.mark.parametrize("frequency", ["M", "Q", "W", "D"])
+@pytest.mark.skipif(not hasattr(pl, "Extension"), reason="needs polars 1.36")
 def test_periods_in_parquet(tmp_path, frequency):
     frame = pd.DataFrame({"when": pd.period_range("2023", periods=3, freq=frequency)} | VALUES)
     frame[::-1].to_parquet(tmp_path / "in.parquet")
@@ -138,7 +141,8 @@ def test_a_fixed_offset_cuts_days_at_its_own_midnight(tmp_path, hours):
     frame = hourly(timezone(timedelta(hours=hours)))
     expected = by_day(frame.assign(time=frame.time.dt.tz_localize(None)))
     frame.to_parquet(tmp_path / "in.parquet")
-    for table in (frame, pa.Table.from_pandas(frame), tmp_path / "in.parquet"):
+    typed = frame.convert_dtypes(dtype_backend="pyarrow")
+    for table in (frame, typed, pa.Table.from_pandas(frame), tmp_path / "in.parquet"):
         assert_array_equal(by_day(table), expected)
 
 

@@ -33,7 +33,10 @@ def is_table(data: Any) -> bool:
 def are_tables(data: Any) -> bool:
     """Whether `data` is a table, a file, a list of them, or a mapping from models to them."""
     if isinstance(data, Mapping | list | tuple):
+        by_model = isinstance(data, Mapping)
         data = next(iter(data.values() if isinstance(data, Mapping) else data), None)
+        if by_model and hasattr(data, "iloc"):
+            return True  # a pandas series, with its times in the index
     return is_table(data) or is_path(data)
 
 

@@ -36,7 +36,7 @@ _QUANTILES = (
 _CENTRE = r"(?P<model>.+?)[-_. :](?:median|mean|point)"
 # These words are never a model's name. Those of `_DETAIL` may be, so they count only after one.
 _SPREAD = (
-    rf"{_OWNER}(?:(?:conf|ci|pi)[-_. ]?(?:low|high)|{_SIDE}(?:[-_. ]?(?:bound|limit|ci|pi))?"
+    rf"{_OWNER}(?:\d*(?:conf|ci|pi)\d*[-_. ]?(?:low|high)|{_SIDE}(?:[-_. ]?(?:bound|limit|ci|pi))?"
     r"|std|sd|se|stdev|stddev|std[-_. ]?err(?:or)?|standard[-_. ](?:error|deviation)|variance"
     r"|confidence_level)"
 )
@@ -47,6 +47,13 @@ _DETAIL = (
     r"(?:[-_]?\d+)?"
 )
 _SAMPLE = rf"{_OWNER}(?:sample|draw|path)[-_]?\d+"
+_VARIANT = r"(?P<model>.+)-(?:lo|hi|q)-[\d.]+-[a-z]+"
+# `aLower`, `a (P90)` and `a_q0_9`
+_PLAINER = (
+    (re.compile(r"(?<=[a-z])(?=(?:Lower|Upper|Std)[A-Za-z]*\d*$|(?:[QP]|Lo|Hi)\d[\d.]*$)"), "_"),
+    (re.compile(r"(?<=\w) ?[(\[]([QqPp]\d+|[\d.]+%|[Qq]?0\.\d+|[Ll]ower|[Uu]pper)[)\]]$"), r"_\1"),
+    (re.compile(r"(?<=[-_][Qq]0)_(?=\d+$)"), "."),
+)
 # A table with one of these is Prophet's or NeuralProphet's, whose `yhat` is the sum of such parts.
 _PROPHET = {"additive_terms", "yhat1"}
 _PROPHET_PART = r"trend|cap|floor|residual\d+|ar\d+|(?:season|events?|\w+_regressors?)_\w+"
@@ -122,7 +129,9 @@ def parse_columns(names: list[str], classes: bool, known: Collection[str] = ()) 
     flat = {name: _flat(name) for name in new}
     parts = _quantiles(flat, {*flat.values(), *known})
     for name, text in flat.items():
-        found = name not in parts and (_match(text, _SPREAD, _SAMPLE) or _match(text, _BEFORE))
+        found = name not in parts and (
+            _match(text, _SPREAD, _SAMPLE, _VARIANT) or _match(text, _BEFORE)
+        )
         if found and (found.re.pattern != _BEFORE or found["model"] in flat or found["side"]):
             parts[name] = Compound(found["model"] or "", aside=True)
     described = {part.expert for part in parts.values()}
@@ -158,12 +167,17 @@ def _match(text: str, *patterns: str) -> re.Match[str] | None:
 
 
 def _flat(name: str) -> str:
+    """A name whose parts stand between plain separators."""
     label = label_of(name)
-    return label if isinstance(label, str) else "_".join(str(each) for each in label if each != "")
+    if not isinstance(label, str):
+        return "_".join(str(each) for each in label if each != "")
+    for pattern, replacement in _PLAINER:
+        label = pattern.sub(replacement, label)
+    return label
 
 
 def _is_padded(name: str) -> bool:
-    return not any(label_of(name)[1:])
+    return isinstance(label := label_of(name), tuple) and not any(label[1:])
 
 
 def _level(found: re.Match[str]) -> float | None:
@@ -232,6 +246,7 @@ def _digits_field(found: re.Match[str]) -> str:
 
 def _spelling(name: str, found: re.Match[str], field: str) -> str:
     """The name with `{}` for its model and `field` for its number."""
+    name = name if found["number"] in name else found.string
     rest = name.replace(found["model"], "{}", 1) if found["model"] else f"{{}}_{name}"
     return rest.replace(found["number"], field, 1)
 

@@ -12,7 +12,7 @@ from hedgerow.tables.times import as_whole_numbers
 
 _COUNTERS = {"", "#", "no", "no.", "nr", "nr.", "id", "idx", "index", "horizon", "step", "fold"}
 _COUNTERS |= {"year", "quarter", "month", "week", "weekday", "day", "dow", "hour", "minute"}
-_COUNTERS |= {"date", "datetime", "timestamp", "period"}
+_COUNTERS |= {"date", "datetime", "timestamp", "period", "lead", "lead_time", "steps_ahead"}
 _NUMBERINGS = re.compile(r"row([ _.]?(n[or]?|num(ber)?|names?))?|(unnamed: |level_|\.\.\.)\d+")
 _STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _ID_ENDINGS = re.compile(r"[ _.](?i:id)|[a-z]I[dD]")
@@ -73,6 +73,8 @@ def _why_not(frame: Frame, name: str, outcomes: pl.Series | None, votes: bool) -
         if 2 * text.cast(pl.Float64, strict=False).null_count() > len(text):
             return "text"
         return "a code with leading zeros" if text.str.contains(r"^0\d+$").any() else None
+    if name == "h" and _is_horizon(column, outcomes):
+        return "a horizon"
     if len(column) >= ENOUGH_ROWS and _counts_rows(column, outcomes):
         return "a row number"
     return None
@@ -119,6 +121,14 @@ def _too_large(name: str, column: pl.Series) -> bool:
 
 def _has_fractions(column: pl.Series) -> bool:
     return column.dtype.is_float() and bool((column.fill_nan(None) % 1 != 0).any())
+
+
+def _is_horizon(column: pl.Series, outcomes: pl.Series | None) -> bool:
+    """Whether a column counts 1, 2, 3 and so on, while the outcomes lie well above."""
+    steps = column.unique().sort().to_list() if column.dtype.is_integer() else []
+    if outcomes is None or not outcomes.dtype.is_numeric() or steps != [*range(1, len(steps) + 1)]:
+        return False
+    return bool(steps) and 2 * (outcomes.abs() > len(steps)).sum() > outcomes.count()
 
 
 def _counts_rows(column: pl.Series, outcomes: pl.Series | None) -> bool:

@@ -56,7 +56,7 @@ def as_table(data: Any) -> Table:
         return _Arrow(data)
     if hasattr(data, "__arrow_c_stream__"):
         return _Polars(pl.DataFrame(data))
-    raise HedgerowError(f"Cannot read a {type(data).__name__} as a table.")
+    raise HedgerowError(f"Cannot read a value of type {type(data).__name__} as a table.")
 
 
 def _library_of(table: Any) -> Any:
@@ -208,7 +208,8 @@ def from_pandas(name: str, cells: Any) -> pl.Series:
     """A pandas series as a polars one."""
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiub":
         return pl.Series(name, cells.to_numpy())
-    if zone := getattr(cells.dtype, "tz", None):
+    if zone := getattr(getattr(cells.dtype, "pyarrow_dtype", cells.dtype), "tz", None):
+        cells = cells if hasattr(cells.dtype, "tz") else cells.astype("datetime64[us, UTC]")
         moments = pl.Series(name, cells.dt.tz_convert(None).to_numpy())
         return _zoned(moments, zone)
     # polars has no periods or intervals, not even as categories.

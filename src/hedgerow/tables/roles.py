@@ -73,6 +73,11 @@ def _time_columns(
         )
     if dates:
         return dates + clocks[:1]
+    for name in clocks:
+        minutes = frame[name].cast(pl.String).str.extract_groups(r"(\d+):(\d+)").struct.unnest()
+        steps = minutes.cast(pl.Int64).select(pl.nth(0) * 60 + pl.nth(1)).to_series().diff()
+        if (steps < 0).sum() > max(1, (steps > 0).sum()):
+            raise _out_of_order([name])
     outcomes = frame[target] if target else None
     stamps = [name for name in free if holds_stamps(frame[name], outcomes)]
     if not stamps:
@@ -94,7 +99,9 @@ def _holds_unread_dates(column: pl.Series) -> bool:
     if _holds_numbers(column):
         return False
     head = as_text(column.head(50).drop_nulls())
-    sign = r"\d{4}|\d\W\d" if names_a_time(column.name) else _ANY_DATE
+    sign = rf"\b\d{{4}}\b|{_ANY_DATE}" if names_a_time(column.name) else _ANY_DATE
+    if plain_name(column.name) in (*_NUMBERED_TIMES, "year", *PART_LIMITS):
+        sign = _ANY_DATE if is_date_part(column) else r"\d"
     return 2 * head.str.contains(sign).sum() > len(head) and not holds_clock_times(column)
 
 
