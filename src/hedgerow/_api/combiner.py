@@ -18,7 +18,6 @@ from hedgerow._job.advance import knowing_all_versions
 from hedgerow._job.catalogue import RuleLike
 from hedgerow._job.inputs import BAND, OWN, as_array, as_numbers, by_expert, expert_names
 from hedgerow._job.job import MOST_POSITIONS, Job
-from hedgerow._job.keys import read_key
 from hedgerow._job.labels import code_votes, vote_labels
 from hedgerow._job.live import LiveJob
 from hedgerow._job.opening import code_outcomes, open_job
@@ -39,6 +38,7 @@ from hedgerow.rules.running import Regrets
 
 _NAN = math.nan
 _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
+_FLOATS, _new = (float, np.float64), tuple.__new__
 _MOST_ALERTS = 1000
 
 
@@ -101,20 +101,25 @@ class Combiner:
 
     def _start(self, job: Job) -> None:
         self._lock, self.alerts = RLock(), deque[Alert](maxlen=_MOST_ALERTS)
+        self._acquire, self._release = self._lock.acquire, self._lock.release  # quicker than `with`
         self._take_up(LiveJob(job, self.alerts))
 
     def _take_up(self, live: LiveJob) -> None:
         self._live, settings = live, live.job.settings
         self._is_plain = not (settings.quantiles or settings.classes or settings.loss.on_votes)
-        self._block = settings.block if isinstance(settings.block, int) else 1
+        # Whether rounds without keys need none of the books but `waiting`. A slow call finds out.
+        self._is_simple = False
         # Whether the row's inputs besides the forecasts have to be set before the next issue.
         self._has_inputs = (settings.floor, settings.cap) != (None, None)
-        # The quick ways to load a row. They stay shut until a slow load has checked the experts.
-        self._shape: tuple[int, ...] | None = None
-        self._count = -1
+        self._shut_quick_ways()
         self._names: dict[Hashable, float] = {}
         self._pick: Callable[[Any], Any] = tuple
         self._pack: Callable[..., None] = struct.Struct("").pack_into
+
+    def _shut_quick_ways(self) -> None:
+        """Send the next row the slow way, which checks its experts and replays any revision."""
+        self._shape: tuple[int, ...] | None = None
+        self._count = -1
 
     def predict(
         self,
@@ -144,96 +149,94 @@ class Combiner:
         Returns:
             A float, NaN if nobody is awake; or a label for votes, an array for levels or classes.
         """
-        # One more Python call would be a tenth of a round's time, so the usual case is all here.
-        with self._lock:
-            live, kind, loaded = self._live, type(forecasts), True
+        # One more Python call would be a tenth of a round's time, so the simplest case is all here.
+        self._acquire()
+        try:
+            live, kind = self._live, type(forecasts)
             try:
-                if self._count < 0 or len(live.events) > live.most_events:
-                    raise TypeError
                 if kind is dict and len(forecasts) == self._count:
                     self._pack(*self._pick(forecasts))
                 elif (
                     kind is _ARRAY and forecasts.shape == self._shape and forecasts.dtype is _FLOAT
                 ):
-                    live.values[0] = forecasts
-                elif kind is dict and forecasts.keys() <= self._names.keys():
+                    live.first_component[:] = forecasts
+                elif kind is dict and self._count > 0 and forecasts.keys() <= self._names.keys():
                     self._pack(*(self._names | forecasts).values())
-                elif kind is list:
+                elif kind is list and self._count > 0:
                     self._pack(*forecasts)
                 else:
                     raise TypeError
             except (KeyError, TypeError, struct.error):
-                loaded = False
-            if not loaded or context is not None or (key is not None and not live.is_logged):
-                context = context_of_round(context, live.job)
-                changed = self._changed_for(forecasts, context, key is not None, loaded)
-                if not changed and "later_known" in self._live.job.ledger:
-                    changed = knowing_all_versions(self.job)  # live, whatever is in hand is known
-                if changed:
-                    where = {"series": series, "key": key, "position": position}
-                    options = where | {"context": context, "floor": floor, "cap": cap}
-                    return self._trying(changed, lambda twin: twin.predict(forecasts, **options))
-                live = self._live
-            if self._has_inputs or context or floor is not None or cap is not None:
-                load_round_inputs(live.job, live.row.cells, context, floor, cap)
-                self._has_inputs = (
-                    bool(context) or not np.isnan(live.row.cells["inputs/limits"]).all()
-                )
-            if position is not None and whole("position", position) and not live.job.setup.blocked:
-                raise HedgerowError(
-                    "position needs a job with blocks: pass block= when creating it."
-                )
+                return self._predict(forecasts, False, series, key, position, context, floor, cap)
             index = live.indexes.get(series)
-            if index is None:
-                index = live.index_of(series, join=True)
-            waiting, count, row, time = live.waiting[index], live.counted[index], live.row, None
-            if key is None:
-                name: Any = count
-                earlier = None
-                if live.repeated:
-                    live.repeated.pop(index, None)
-                while name in waiting:
-                    name += 1
-                if live.held or live.is_dated:
-                    keyed.prepare(live, index, None, None)
-            else:
-                read = read_key(key, live.job)
-                name, time = read.name, keyed.as_time(live, index, read)
-                earlier = keyed.earlier_forecast(live, index, read, time)
-                if earlier and earlier.given is not None:
-                    return self._shown(earlier.given)
-                timed_position = keyed.prepare(live, index, read, time)
-                position = timed_position if position is None else position
-            if position is None:
-                position = count % self._block
-            if position >= row.positions or not row.free:
-                position = min(position, MOST_POSITIONS - 1)
-                row.make_room(position)
-            code = row.free[-1] * TICKET + ISSUE
+            is_bare = (
+                key is None
+                and position is None
+                and context is None
+                and floor is None
+                and cap is None
+            )
+            if (
+                not (is_bare and self._is_simple)
+                or index is None
+                or (waiting := live.waiting[index])
+            ):
+                return self._predict(forecasts, True, series, key, position, context, floor, cap)
+            row, count = live.row, live.counted[index]
+            if not row.free:
+                row.make_room(0)
             if live.cleared:
                 live.to_clear[:] = live.cleared
-            if status := row.loop(row.call, 0, 1, code, index, position, _NAN):
-                live.undo_join(index)
+            if status := row.loop(row.call, 0, 1, row.free[-1] * TICKET + ISSUE, index, 0, _NAN):
                 raise self._refusal(status, series, live.values)
-            for loop, call in row.others:
-                loop(call, 0, 1, code, index, position, _NAN)
-            books, number = live.books, -1
-            if live.is_logged:
-                number = books.first + len(books.issued)
-            round = Round(row.free.pop(), position, number, index, key, time, row.content.tobytes())
-            if earlier is not None:
-                keyed.supersede(live, index, name, earlier)
-            waiting[name], live.counted[index] = round, count + 1
-            if number >= 0:
-                books.issued.append(round)
-                live.events.append(2 * number)
-                if key is not None:
-                    keyed.enter(live, round, name, earlier)
-            if len(waiting) > live.most_open:
-                row.free.append(waiting.pop(next(iter(waiting))).ticket)
-            if live.no_marks and live.marks != live.no_marks:
-                live.report_marks(round)
-            return live.result[0] if self._is_plain else self._shown(row.cells["forecast"][0])
+            fields = row.free.pop(), 0, -1, index, None, None, row.content.tobytes()
+            waiting[count], live.counted[index] = _new(Round, fields), count + 1
+            if live.cleared and live.marks != live.no_marks:
+                live.report_marks(waiting[count])
+            return live.result[0]
+        finally:
+            self._release()
+
+    def _predict(
+        self,
+        forecasts: Any,
+        loaded: bool,
+        series: Hashable,
+        key: Hashable,
+        position: int | None,
+        context: Any,
+        floor: float | None,
+        cap: float | None,
+    ) -> Any:
+        """`predict` in general. The forecasts may already be `loaded` into the wired row."""
+        live = self._live
+        loaded = loaded and len(live.events) <= live.most_events
+        if not loaded or context is not None or (key is not None and not live.is_logged):
+            context = context_of_round(context, live.job)
+            changed = self._changed_for(forecasts, context, key is not None, loaded)
+            if not changed and "later_known" in self._live.job.ledger:
+                changed = knowing_all_versions(self.job)  # live, whatever is in hand is known
+            if changed:
+                rest = series, key, position, context, floor, cap
+                return self._trying(changed, lambda twin: twin._predict(forecasts, False, *rest))
+            live = self._live
+        if self._has_inputs or context or floor is not None or cap is not None:
+            self._has_inputs, self._is_simple = True, False
+            self._has_inputs = load_round_inputs(live.job, live.row.cells, context, floor, cap)
+        if position is not None and whole("position", position) and not live.job.setup.blocked:
+            raise HedgerowError("position needs a job with blocks: pass block= when creating it.")
+        index = live.indexes.get(series)
+        if index is None:
+            index = live.index_of(series, join=True)
+        try:
+            forecast = keyed.issue(live, index, key, position)
+        except keyed.Refused as fault:
+            live.undo_join(index)
+            raise self._refusal(fault.status, series, live.values) from None
+        if not live.is_logged:
+            is_plain = self._is_plain and live.job.settings.block == 1 and not live.row.others
+            self._is_simple = is_plain and not (self._has_inputs or live.held)
+        return forecast.item() if self._is_plain else self._shown(forecast)
 
     def update(self, outcome: Any, *, series: Hashable = None, key: Hashable = None) -> None:
         """Learn from the outcome of an open forecast. `key` is needed if several are open.
@@ -242,52 +245,53 @@ class Combiner:
         outcome, this revises it. An empty outcome teaches nothing: it leaves a forecast with a key
         as it is, and drops one without.
         """
-        with self._lock:
+        self._acquire()
+        try:
             live = self._live
             index = live.indexes.get(series)
-            if index is None:
-                index = self._index_of(series, key)
-            if not (self._is_plain and isinstance(outcome, float)):
-                labels, outcome = self._code(outcome)
-                if labels != live.job.labels:
-                    job = self.job
-                    job.labels = labels
-                    job.admit([])
-                    return self._trying(job, lambda it: it._settle(outcome, series, key))  # type: ignore[no-any-return]
-            waiting, row = live.waiting[index], live.row
-            if (
-                key is not None
-                or len(waiting) != 1
-                or live.is_logged
-                or outcome != outcome
-                or row.others
-            ):
-                return self._settle(outcome, series, key)
-            (round,) = waiting.values()
+            is_simple = key is None and self._is_simple and type(outcome) in _FLOATS
+            if not is_simple or index is None or len(waiting := live.waiting[index]) != 1:
+                return self._update(outcome, series, key)
+            (name, round), row = waiting.popitem(), live.row
             if status := row.loop(
-                row.call, 0, 1, round.ticket * TICKET + SETTLE, index, round.position, outcome
+                row.call, 0, 1, round[0] * TICKET + SETTLE, index, round[1], outcome
             ):
+                waiting[name] = round
                 raise self._refusal_of(status, series, round, outcome)
-            waiting.clear()
-            row.free.append(round.ticket)
-            if live.no_marks and live.marks[0]:
+            row.free.append(round[0])
+            if live.cleared and live.marks[0]:
                 live.report_marks(round, outcome)
             return None
+        finally:
+            self._release()
 
-    def _settle(self, outcome: float, series: Hashable, key: Hashable) -> None:
-        live, index = self._live, self._index_of(series, key)
+    def _update(self, outcome: Any, series: Hashable, key: Hashable) -> None:
+        live = self._live
+        index = live.indexes.get(series)
+        if index is None:
+            index = self._index_of(series, key)
+        if not (self._is_plain and isinstance(outcome, float)):
+            labels, coded = self._code(outcome)
+            if labels != live.job.labels:
+                job = self.job
+                job.labels = labels
+                job.admit([])
+                self._trying(job, lambda twin: twin._update(outcome, series, key))
+                return
+            outcome = coded
         try:
             keyed.settle(live, index, series, key, outcome)
         except keyed.Refused as fault:
+            assert fault.round is not None
             raise self._refusal_of(fault.status, series, fault.round, outcome) from None
         if live.books.stale:
-            self._count = -1  # so that the next forecast takes the slow way, which replays
+            self._shut_quick_ways()
 
     def retract(self, key: Hashable, *, series: Hashable = None) -> None:
         """Withdraw the outcome that was given for this key, as if it had never come."""
         with self._lock:
             keyed.revise(self._live, self._index_of(series, key), series, key, _NAN)
-            self._count = -1
+            self._shut_quick_ways()
 
     def discard(self, key: Hashable = None, *, series: Hashable = None) -> None:
         """Drop an open forecast whose outcome will never come."""
@@ -341,16 +345,17 @@ class Combiner:
                 return twin._rehearse(
                     forecasts, series=series, position=position, context=context, **options
                 )
-            live, self._has_inputs = self._live, True
+            live, self._has_inputs, self._is_simple = self._live, True, False
             index, cells = live.index_of(series), live.row.cells
             load_round_inputs(live.job, cells, context, floor, cap)
-            cells["inputs/clock"].fill(_NAN)
+            live.clock[0] = _NAN
             place = (
-                live.counted[index] % self._block
+                live.counted[index] % live.block
                 if position is None
                 else whole("position", position)
             )
-            self._count = -1 if "later_known" in live.job.ledger else self._count
+            if "later_known" in live.job.ledger:
+                self._shut_quick_ways()
             if status := live.rehearse(index, min(place, MOST_POSITIONS - 1)):
                 raise self._refusal(status, series, live.values)
             return self._shown(cells["forecast"][0]), cells["weights"][0].copy()

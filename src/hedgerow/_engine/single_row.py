@@ -55,11 +55,11 @@ class SingleRow:
             self._held.append((room, dict(memory.arrays), memory.pool_of))
             calls.append((loop_for(memory.layout), call))
             self.positions = memory.positions
-        (self.loop, self.call), *self.others = calls
+        (self.loop, self.call), *self.others = self._calls = calls
 
     def run(self, code: int, series: int, position: int, outcome: float) -> int:
         """One event on every memory; return any fault."""
-        for loop, call in ((self.loop, self.call), *self.others):
+        for loop, call in self._calls:
             if status := loop(call, 0, 1, code, series, position, outcome):
                 return status
         return 0

@@ -21,6 +21,7 @@ from hedgerow._job.timing import Timeline, time_rows
 class Holding:
     def __init__(self, job: Job, roster: Roster, books: Books) -> None:
         self.job, self.roster, self.books, self.held = job, roster, books, books.held
+        self._at_once = job.settings.settles_at_once
         self._steps: dict[int, dict[int, int]] = {}
         """By pool: each time so far, and its offset."""
         self._issuing: dict[int, tuple[int, int | None]] = {}
@@ -58,8 +59,11 @@ class Holding:
         if (last := self._issuing.get(unit)) and last[0] == time.tick:
             return [], last[1]
         held, position, stages = self.held.pop(unit, []), None, None
+        if len(held) == 1 and self._at_once and (at := held[0].round.time) and at.tick < time.tick:
+            self._issuing[unit] = time.tick, None  # the usual case, of one series in step
+            return held, None
         is_due = [not (at := each.round.time) or at.tick < time.tick for each in held]
-        has_timing = self.job.clock and not settings.issued and not settings.settles_at_once
+        has_timing = self.job.clock and not settings.issued and not self._at_once
         if has_timing and (settings.block != 1 or any(each.by_timing for each in held)):
             position, moment, due = self._timed(series, time, held)
             for place, each in enumerate(held):

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Hashable
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow._engine.faults import LARGEST
+from hedgerow._engine.loop import ISSUE, TICKET
+from hedgerow._job.job import MOST_POSITIONS
 from hedgerow._job.keys import Key, read_key
-from hedgerow._job.ledger import BEFORE_CHECKPOINT, NOT_YET, Columns
+from hedgerow._job.ledger import BEFORE_CHECKPOINT, NEVER, NOT_YET, Columns
 from hedgerow._job.live import LiveJob
 from hedgerow._job.matching import differs
 from hedgerow._job.notices import UNLEARNED
@@ -20,11 +22,13 @@ from hedgerow._util.ticks import DATED
 from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError, listing
 
+_new = tuple.__new__  # makes a named tuple in half the time that its class takes
+
 
 class Refused(Exception):
-    """A fault of the engine in settling a round, on its way to the layer that can name it."""
+    """A fault of the engine, on its way to the layer that can name it."""
 
-    def __init__(self, status: int, round: Round) -> None:
+    def __init__(self, status: int, round: Round | None = None) -> None:
         self.status, self.round = status, round
 
 
@@ -38,37 +42,78 @@ class Earlier(NamedTuple):
     """An outcome that came before any forecast."""
 
 
-def as_time(live: LiveJob, index: int, key: Key) -> Key | None:
-    """The key, if it is the job's kind of time."""
+def issue(live: LiveJob, index: int, key: Hashable, position: int | None) -> Floats:
+    """Forecast the loaded row, unless its key already has a forecast that stands."""
+    waiting, count, row, books = live.waiting[index], live.counted[index], live.row, live.books
+    if live.repeated:
+        live.repeated.pop(index, None)
+    read = time = earlier = None
+    if key is None:
+        name: Any = count
+        while name in waiting:
+            name += 1
+    else:
+        name = (read := read_key(key, live.job)).name
+        if read.kind and (read.kind == live.job.clock or live.job.clock is None):
+            time = _as_time(live, index, read)
+        if name in waiting or books.may_have(index, read):
+            earlier = _earlier_forecast(live, index, read, time)
+            if earlier and earlier.given is not None:
+                return earlier.given
+    timed_position = _prepare(live, index, read, time)
+    if position is None:
+        position = count % live.block if timed_position is None else timed_position
+    if position >= row.positions or not row.free:
+        position = min(position, MOST_POSITIONS - 1)
+        row.make_room(position)
+    if live.cleared:
+        live.to_clear[:] = live.cleared
+    if status := row.run(row.free[-1] * TICKET + ISSUE, index, position, math.nan):
+        raise Refused(status)
+    number = books.first + len(books.issued) if live.is_logged else -1
+    round = _new(Round, (row.free.pop(), position, number, index, key, time, row.content.tobytes()))
+    if earlier:
+        row.free += [each.ticket for each in _close(live, index, name)]
+        books.superseded += earlier.rows
+    waiting[name], live.counted[index] = round, count + 1
+    if number >= 0:
+        books.issued.append(round)
+        books.events.append(2 * number)
+        if key is not None:
+            books.rows[index, name] = number
+    if earlier and earlier.outcome == earlier.outcome:
+        books.outcomes[number] = earlier.outcome
+        live.holding.add(Held(waiting.pop(name), earlier.outcome))
+    if len(waiting) > live.most_open:
+        row.free.append(waiting.pop(next(iter(waiting))).ticket)
+    if live.cleared and live.marks != live.no_marks:
+        live.report_marks(round)
+    return live.forecast
+
+
+def _as_time(live: LiveJob, index: int, key: Key) -> Key | None:
+    """The key, if it is one of the job's times."""
     job = live.job
-    if job.clock is None and key.kind:
+    if job.clock is None:
         job.key_clock = job.key_clock or key.kind
-    if key.kind is None or key.kind != (job.clock or job.key_clock):
-        return None
+        return key if key.kind == job.key_clock else None
     # A number from before the window is more likely an order's than a time.
-    is_number = key.kind not in DATED
-    return (
-        None
-        if is_number
-        and _is_sealed(live, index, key)
-        and not live.books.remembered(index, key, True)
-        else key
-    )
+    is_old = key.kind not in DATED and _is_sealed(live, index, key)
+    return None if is_old and not live.books.remembered(index, key, True) else key
 
 
 def _is_sealed(live: LiveJob, index: int, key: Key) -> bool:
     job = live.job
-    return key.kind == job.clock and index < len(job.sealed) and key.tick <= job.sealed[index]
+    return key.kind == job.clock and index < len(job.sealed) and key.tick <= job.sealed.item(index)
 
 
 def cells_of(live: LiveJob, round: Round) -> Columns:
     return live.books.cells_of(round.row, round.content, live.row.record.dtype)
 
 
-def earlier_forecast(live: LiveJob, index: int, key: Key, time: Key | None) -> Earlier | None:
+def _earlier_forecast(live: LiveJob, index: int, key: Key, time: Key | None) -> Earlier | None:
     """What the loaded row repeats. If it completes an open one, it gets that one's values too."""
     books, values = live.books, live.values
-    live.repeated.pop(index, None)
     if rounds := _open(live, index, key.name):
         cells = cells_of(live, rounds[-1])
         is_absent = np.isnan(cells["values"])
@@ -111,33 +156,20 @@ def _repeated(live: LiveJob, cells: Columns) -> Floats:
     return cells["forecast"]
 
 
-def prepare(live: LiveJob, index: int, key: Key | None, time: Key | None) -> int | None:
+def _prepare(live: LiveJob, index: int, key: Key | None, time: Key | None) -> int | None:
     """Before an issue, learn the outcomes that are due. Return its position, if its time tells."""
     if (is_dated := key is not None and key.kind in DATED) or live.is_dated:
-        live.row.cells["inputs/clock"].fill(key.tick + key.offset if key and is_dated else np.nan)
+        live.clock[0] = key.tick + key.offset if key and is_dated else math.nan
         live.is_dated = is_dated
     if not (live.held or (time and live.job.settings.block != 1)):
         return None
     due, position = live.holding.take_due(index, time)
-    faults = [live.learn(each.round, each.outcome) for each in due]
-    if any(faults):
+    faults = 0
+    for each in due:
+        faults |= live.learn(each.round, each.outcome)
+    if faults:
         raise HedgerowError("An outcome that was held back has a loss that is not finite.")
     return position
-
-
-def supersede(live: LiveJob, index: int, name: Hashable, earlier: Earlier) -> None:
-    live.row.free += [round.ticket for round in _close(live, index, name)]
-    live.books.superseded += earlier.rows
-
-
-def enter(live: LiveJob, round: Round, name: Hashable, earlier: Earlier | None) -> None:
-    """Book a new round that has a key."""
-    index = round.series
-    live.books.rows[index, name] = round.row
-    if earlier and earlier.outcome == earlier.outcome:
-        _close(live, index, name)
-        live.books.outcomes[round.row] = earlier.outcome
-        live.holding.add(Held(round, earlier.outcome))
 
 
 def _open(live: LiveJob, index: int, name: Hashable) -> list[Round]:
@@ -166,40 +198,29 @@ def find_open(live: LiveJob, index: int, key: Hashable) -> tuple[Hashable, list[
             return None
         names = list(live.waiting[index]) or open_keys(live, index)
         return (names[0], _open(live, index, names[0])) if len(names) == 1 else None
-    name = key if type(key) is int else read_key(key, live.job).name
+    name = key if key in live.waiting[index] else read_key(key, live.job).name
     return (name, rounds) if (rounds := _open(live, index, name)) else None
 
 
 def settle(live: LiveJob, index: int, series: Hashable, key: Hashable, outcome: float) -> None:
     if (found := find_open(live, index, key)) is None:
-        revise(
-            live,
-            index,
-            series,
-            live.repeated.pop(index, None) if key is None else key,
-            outcome,
-            False,
-        )
+        key = live.repeated.pop(index, None) if key is None else key
+        revise(live, index, series, key, outcome, retracts=False)
         return
     if outcome != outcome:
         if key is None:
             discard(live, index, series, None)
         return
     (name, rounds), job = found, live.job
-    time = rounds[0].time
     # Other series of the pool may still be forecast for this time, and must not know its outcome.
-    is_held = (
-        time is not None
-        and job.settings.rule.pooled
-        and (time.kind in DATED or job.clock in ("integer", "decimal"))
-    )
-    if is_held:
+    time = rounds[0].time if job.settings.rule.pooled else None
+    if is_held := time is not None and (time.kind in DATED or job.clock in ("integer", "decimal")):
         _check(live, series, outcome)
     elif live.held:
-        prepare(live, index, None, None)
+        _prepare(live, index, None, None)
     for round in rounds:
         if is_held:
-            live.holding.add(Held(round, outcome))
+            live.holding.add(_new(Held, (round, outcome, False, NEVER)))
         elif status := live.learn(round, outcome):
             raise Refused(status, round)
         if round.row >= 0:

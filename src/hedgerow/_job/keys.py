@@ -36,7 +36,9 @@ class Key(NamedTuple):
 
 def read_key(key: Hashable, job: Job) -> Key:
     if type(key) is int and job.clock != "decimal" and abs(key) < 2**62:
-        return Key(key, "integer", key)
+        return tuple.__new__(Key, (key, "integer", key, 0))
+    if type(key) is datetime and key.tzinfo is None and not job.settings.timezone:
+        return tuple.__new__(Key, (key, "local", tick_of(key), 0))
     if (time := _as_datetime(key)) is not None:
         return _dated(time, job)
     if isinstance(key, bool) or not isinstance(key, Real) or not abs(key) < 2**62:

@@ -41,6 +41,7 @@ class LiveJob:
         self.job, self.roster, self.alerts, self.connected = job, Roster(job), alerts, False
         self.counted = self.roster.counted
         self.most_open = job.settings.window if isinstance(job.settings.window, int) else MOST_OPEN
+        self.block = job.settings.block if isinstance(job.settings.block, int) else 1
         self.is_logged = bool(job.checkpoint) or job.clock not in (None, "count")
         self.indexes: dict[Hashable, int] = {}
         """Series as callers have spelled them; empty until connected."""
@@ -69,6 +70,8 @@ class LiveJob:
         tickets = (round.ticket for round in books.with_tickets())
         self.row = row = SingleRow(job.memories, cells, _wired, tickets)
         self.values, self.result = row.cells["values"][0], row.cells["forecast"][0].data
+        self.first_component, self.forecast = self.values[0], row.cells["forecast"][0]
+        self.clock: Any = row.cells["inputs/clock"][0, 0].data
         # The causes and then the marks come last, and must be 0 before each issue.
         offsets = {name: field[1] for name, field in (row.record.dtype.fields or {}).items()}
         marks_at = offsets.get(MARKS[0], len(row.content))
@@ -118,14 +121,15 @@ class LiveJob:
 
     def learn(self, round: Round, outcome: float) -> int:
         """Settle a round that has left the open ones, and return any fault."""
-        ticket, position, row, index = round.ticket, round.position, round.row, round.series
-        self.to_clear[:] = self.cleared
+        ticket, position, row, index = round[:4]
+        if self.cleared:
+            self.to_clear[:] = self.cleared
         if status := self.row.run(ticket * TICKET + SETTLE, index, position, outcome):
             return status
         self.row.free.append(ticket)
         if row >= 0:
             self.events.append(2 * row + 1)
-        if self.marks != self.no_marks:
+        if self.cleared and self.marks != self.no_marks:
             self.report_marks(round, outcome)
         return 0
 
@@ -148,6 +152,7 @@ class LiveJob:
 
         marks, times = {name: cells[name] for name in MARKS}, time and np.array([time.tick])
         self.alerts += marked_alerts(job, marks, job.pool_of, times, read)
+        self.marks[:] = self.no_marks
 
     def rehearse(self, index: int, position: int) -> int:
         """Issue the loaded row with all held outcomes learned, undo that, and return any fault."""

@@ -4,9 +4,7 @@ Rows are numbered as they will be there: the ledger's own, then the rounds issue
 """
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,8 +31,7 @@ from hedgerow._job.log import logged_order
 from hedgerow._util.ticks import time_of
 
 
-@dataclass(slots=True)
-class Round:
+class Round(NamedTuple):
     """A forecast that holds a ticket."""
 
     ticket: int
@@ -130,6 +127,11 @@ class Books:
             yield from rounds
         yield from (each.round for held in self.held.values() for each in held)
 
+    def may_have(self, series: int, key: Key) -> bool:
+        """False if the key is certainly new, as that of the next time is."""
+        is_past = series < len(self._last_time) and key.tick <= self._last_time[series]
+        return (key.kind is not None and is_past) or (series, key.name) in self.rows
+
     def remembered(self, series: int, key: Key, is_time: bool) -> list[int]:
         """The rows, open or not, that a key names."""
         ledger, row = self.ledger, self.rows.get((series, key.name))
@@ -145,8 +147,9 @@ class Books:
 
     @cached_property
     def _last_time(self) -> list[int]:
-        times = np.where(column(self.ledger, "timed") > 0, self.ledger["time"], NEVER)
-        return largest_by(self.ledger["series"], times, len(self.job.series), NEVER).tolist()  # type: ignore[no-any-return]
+        times = np.where(column(self.ledger, "timed") > 0, column(self.ledger, "time"), NEVER)
+        last = largest_by(column(self.ledger, "series"), times, len(self.job.series), NEVER)
+        return list(map(max, last.tolist(), self.job.sealed.tolist()))
 
     def outcome_of(self, row: int) -> float:
         held = self.ledger["outcome"].item(row) if row < self.first else np.nan
@@ -226,10 +229,7 @@ def as_rows(job: Job, rounds: Sequence[Round], record: np.dtype[Any]) -> Columns
     """The ledger's columns for rounds whose content has this type."""
     if not rounds:
         return {}
-    names = ("ticket", "position", "series", "key", "time", "content")
-    tickets, positions, series, keys, times, contents = (
-        list(map(attrgetter(n), rounds)) for n in names
-    )
+    tickets, positions, _, series, keys, times, contents = zip(*rounds, strict=True)
     cells, count = np.frombuffer(b"".join(contents), record), len(rounds)
     rows: Columns = {name: cells[name] for name in record.names or ()}
     unused = [name for name in rows if name.startswith("inputs/") and np.isnan(rows[name]).all()]

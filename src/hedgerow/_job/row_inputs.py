@@ -72,8 +72,11 @@ def context_of_round(context: Any, job: Job) -> dict[str, Any] | None:
 
 def load_round_inputs(
     job: Job, cells: Columns, context: Mapping[str, Any] | None, floor: Any, cap: Any
-) -> None:
-    """Fill in a single row's context and limits. A limit that is not given is the job's."""
+) -> bool:
+    """Fill in a single row's context and limits, and return whether it has any.
+
+    A limit that is not given is the job's.
+    """
     limits = []
     for name, given in [("floor", floor), ("cap", cap)]:
         if isinstance(limit := getattr(job.settings, name) if given is None else given, str):
@@ -93,6 +96,7 @@ def load_round_inputs(
     if job.context:
         given = context or {}
         cells["inputs/context"][0].T[:] = [context_cell(given.get(name)) for name in job.context]
+    return bool(context) or not all(map(math.isnan, limits))
 
 
 def context_source(job: Job, columns: Mapping[str, ContextColumn], rows: int) -> Source:
