@@ -169,7 +169,7 @@ class Ends(Record):
 
     def is_open(self, end: int) -> bool:
         """Whether the forecast is too often wrong to be this end's whole interval."""
-        return 1 - self.chance > 2 * self.tails[end]
+        return 1 - self.chance > 2 * float(self.tails[end])
 
     def learn(self, outcome: float) -> float:
         """Learn a row's outcome, and return the weight that its error had."""

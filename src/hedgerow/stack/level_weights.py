@@ -34,7 +34,7 @@ def raised(base: Lanes, power: int) -> Lanes:
     return result
 
 
-class Records(Proposer):
+class LossHistory(Proposer):
     """Each expert's loss at each level, beside the plain mean's on the same rows."""
 
     discount: float = setting()
@@ -118,7 +118,7 @@ class ByRecord(Reshaping):
         return {"scope": self.scope, "index": index, "power": self.power, "discount": discount}
 
 
-class LevelWeightsState(Records):
+class LevelWeightsState(LossHistory):
     carry: Vector = setting("components")
     """How much of a level's record counts at the next level up."""
     merits: Matrix = kept("components", "experts", start=1.0)

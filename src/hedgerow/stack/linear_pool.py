@@ -9,7 +9,7 @@ from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import kept, scratch
 from hedgerow._jit.vectors import Matrix, Vector, blocks
 from hedgerow.rules.base import Setup
-from hedgerow.stack.level_weights import ByRecord, Records
+from hedgerow.stack.level_weights import ByRecord, LossHistory
 from hedgerow.stack.reshaping import Candidates
 
 # This share of the mixture is spread evenly over the experts' range. Otherwise rounding would
@@ -21,7 +21,7 @@ LEAST_CELLS, CELLS_PER_LEVEL = 31, 8
 NARROWEST = 1e-6
 
 
-class LinearPoolState(Records):
+class LinearPoolState(LossHistory):
     """Each distribution is linear between its quantiles, and holds its tails at the outer two."""
 
     merits: Vector = kept(start=1.0)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.scoring import Scoring
@@ -32,11 +33,14 @@ START_GAP = 3.0
 
 class Progress(Record):
     rows: float = kept()
+    """How many the open round has had."""
     started: bool = kept()
     """Whether the pool has had an outcome."""
 
 
 class QuantileLayer(LastLayer):
+    """AdaHedge over the forecast of the layer below and each reshaping of it."""
+
     candidates: Candidates = part()
     reshapings: Proposer = part()
     blend: Blend = part()
@@ -69,7 +73,7 @@ class QuantileLayer(LastLayer):
     def open_round(self) -> None:
         # A hub's round has hundreds of rows that err together, and AdaHedge would leap to the
         # leader of a few weeks. A larger gap lowers its rate, and still bounds the regret.
-        rule = self.blend.rounds.rule
+        rule: Any = self.blend.rounds.rule
         rule.gap_sum = max(rule.gap_sum, START_GAP * max(self.progress.rows, 1.0))
         self.progress.rows = 0.0
         self.blend.refresh()
