@@ -1,6 +1,8 @@
 """`status` and `explain`, in Python and on the command line."""
 
 import json
+import subprocess
+import sys
 from datetime import datetime
 from pathlib import Path
 
@@ -83,6 +85,17 @@ def test_every_sample_state_has_a_status_and_explanations(path):
         command = f"explain {path} --time '{time}'" + f" --series {series}" * bool(series)
         assert adds_up(summary(command))
         assert "forecast" in run(command).out
+
+
+def test_status_and_explain_do_not_wait_for_polars_to_import():
+    saved(season(3), block="1d")
+    commands = [["status"], ["explain", "--time", "2024-01-02", "--series", "north"]]
+    program = (
+        "import sys; from hedgerow.cli import main; "
+        f"failed = any(main([*each, 'job.state']) for each in {commands}); "
+        "sys.exit(failed or 'polars' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
 
 
 def test_status_of_a_job_that_only_had_live_rounds():

@@ -8,6 +8,7 @@ import numpy as np
 from hedgerow._health.explanation import Explanation, explain
 from hedgerow._health.rows import (
     Index,
+    ensemble_at,
     ledger_reader,
     on_clock,
     spell_series,
@@ -19,7 +20,6 @@ from hedgerow._job.storage import load_job
 from hedgerow._util.atomic import PathLike
 from hedgerow._util.ticks import DATED, decimal_ticks, tick_of
 from hedgerow.errors import HedgerowError, listing, unknown
-from hedgerow.tables.hubs.state import is_ensemble_state, load_ensemble
 
 
 def explain_saved(
@@ -50,12 +50,12 @@ def explain_saved(
 
 
 def _find_job(path: PathLike, name: str | None) -> Job:
-    if not is_ensemble_state(path):
+    if (ensemble := ensemble_at(path)) is None:
         job = load_job(path, learned=False)
         if name is not None:
             raise HedgerowError(f"{path} holds one job, not an ensemble's: leave --job out.")
         return job
-    jobs = load_ensemble(path).jobs
+    jobs = ensemble.jobs
     if name is None and len(jobs) != 1:
         raise HedgerowError(f"Say which of the ensemble's jobs with --job: {listing(jobs)}.")
     if name is not None and name not in jobs:

@@ -1,19 +1,35 @@
 """Read rows by the ledger's column names, from a saved job or from a run, and name them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._job.job import Job
 from hedgerow._job.run import Run
+from hedgerow._util.atomic import PathLike
 from hedgerow._util.ticks import HOUR, show_time
+
+if TYPE_CHECKING:
+    from hedgerow.tables.hubs.state import EnsembleState
 
 Index = NDArray[Any]
 Reader = Callable[[str, Index], Any]
 """Gives some rows of a column that is named as in the ledger, or None if there is no such one."""
+
+
+def ensemble_at(path: PathLike) -> "EnsembleState | None":
+    """An ensemble's state, which is a zip file; None for any other. Only it needs polars."""
+    with suppress(OSError), Path(path).open("rb") as file:
+        if file.read(2) == b"PK":
+            from hedgerow.tables.hubs.state import load_ensemble
+
+            return load_ensemble(path)
+    return None
 
 
 def on_clock(job: Job, clock: str | None) -> Job:

@@ -14,6 +14,7 @@ from hedgerow._health.history import History, history_of_job
 from hedgerow._health.layout import columns, plain
 from hedgerow._health.monitors import standing_alerts
 from hedgerow._health.performance import Settled
+from hedgerow._health.rows import ensemble_at
 from hedgerow._job.job import Job
 from hedgerow._job.ledger import column
 from hedgerow._job.settings import settings_to_plain
@@ -26,7 +27,6 @@ from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError
 from hedgerow.losses import BaseLoss, as_loss
 from hedgerow.report.summary import counted, describe_alerts, figure, printable
-from hedgerow.tables.hubs.state import is_ensemble_state, load_ensemble
 
 _PERIODS_SCORED, _EXPERTS_PRINTED = 28, 20
 _SETTINGS_PRINTED = ("level", "floor", "cap", "context", "window", "timezone", "hub")
@@ -36,8 +36,10 @@ _SETTINGS_PRINTED = ("level", "floor", "cap", "context", "window", "timezone", "
 class Status:
     """How a saved job stands. Print it, or read `alerts` and `summary`.
 
+    >>> import polars as pl
     >>> import hedgerow as hr
-    >>> hr.combine({"time": [1, 2], "y": [10, 11], "a": [9, 10], "b": [12, 13]}).save("job.state")
+    >>> rows = {"time": [1, 2], "y": [10, 11], "a": [9, 10], "b": [12, 13]}
+    >>> hr.combine(pl.DataFrame(rows)).save("job.state")
     >>> hr.status("job.state").summary["latest_outcome"]
     '2'
     """
@@ -62,18 +64,18 @@ def status(state: PathLike, *, loss: BaseLoss | None = None) -> Status:
         state: The file that `save` or `--state` wrote.
         loss: Your own `Loss`, if the job uses one. Without it, absolute errors are shown.
 
+    >>> import polars as pl
     >>> import hedgerow as hr
     >>> rows = {"time": [1, 2, 3], "y": [10, 11, None], "a": [9, 10, 11], "b": [12, 13, 14]}
-    >>> hr.combine(rows).save("job.state")
+    >>> hr.combine(pl.DataFrame(rows)).save("job.state")
     >>> now = hr.status("job.state")
     >>> now.summary["open_forecasts"], now.alerts
     (1, [])
     """
     if not isinstance(state, str) and not hasattr(state, "__fspath__"):
         raise HedgerowError(f"status takes the path of a state file, not a {type(state).__name__}.")
-    if not is_ensemble_state(state):
+    if (ensemble := ensemble_at(state)) is None:
         return _status_of(load_job(state, loss, learned=loss is not None), state, loss)
-    ensemble = load_ensemble(state)
     jobs = {name: _status_of(job, state) for name, job in ensemble.jobs.items()}
     alerts = [
         replace(alert, message=f"{name}: {alert.message}")
