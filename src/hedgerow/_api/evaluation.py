@@ -99,8 +99,8 @@ def _key(scored: ScoredRun, by: Any) -> pl.Series:
     if by in ("position", "horizon"):
         return pl.Series(by, sheet.column("position") + np.int64(by == "horizon"))
     if by not in _CALENDAR:
-        names = dict.fromkeys([*_BUILT_IN, *(frame.names if frame else ())])
-        raise unknown("column to evaluate by", by, names)
+        known = dict.fromkeys([*_BUILT_IN, *(frame.names if frame else ())])
+        raise unknown("column to evaluate by", by, known)
     if job.clock not in DATED:
         raise HedgerowError(f"by={by!r} needs a time column of dates.")
     times = pl.Series(by, sheet.column("time") + sheet.column("offset")).cast(pl.Datetime("us"))

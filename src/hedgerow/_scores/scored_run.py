@@ -134,7 +134,7 @@ class ScoredRun:
             rows = rows[-1:]
         if not len(rows):
             return np.zeros(len(run.job.experts))
-        chosen, series = np.unique(series, return_inverse=True)
+        chosen, places = np.unique(series, return_inverse=True)
         weights = np.full((len(rows), len(run.job.experts)), np.nan)
         memory = _copy_of_series(self.standing.memory, chosen)
         memory.grow(positions=0 if positions is None else int(positions.max(initial=0)) + 1)
@@ -142,7 +142,7 @@ class ScoredRun:
         memory.run(
             Schedule.of(ISSUE, np.arange(len(rows)), np.zeros(len(rows))),
             **{name: Source(inputs[name].take(rows)) for name in read},
-            series_of_row=series.astype(np.int32),
+            series_of_row=places.astype(np.int32),
             position_of_row=positions,
             weights=weights,
         )

@@ -171,7 +171,8 @@ class Scoresheet:
 
     @cached_property
     def _test(self) -> GainTest:
-        scales = (self.column("series"), self.losses[:, MEAN]) if self.is_relative else None
+        series: Codes = self.column("series")
+        scales = (series, self.losses[:, MEAN]) if self.is_relative else None
         return GainTest(self.column("time"), self.overlap, scales)
 
     def gain_on(self, losses: Floats) -> Gain:

@@ -5,6 +5,7 @@ import numpy as np
 from hedgerow._job.settings import Settings
 from hedgerow._job.spans import Duration, Span
 from hedgerow._util.arrays import Ticks
+from hedgerow._util.plurals import counted
 from hedgerow._util.ticks import DAY, HOUR, MINUTE, SECOND
 
 _UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND, "microsecond": 1}
@@ -39,11 +40,11 @@ def _knowing(settings: Settings) -> str:
     if isinstance(delay, Duration) or (delay and settings.issued):
         waits.append(f"{_length(delay)} after its time")
     elif delay:
-        later = _counted(delay, "more step" if block == 1 else "more block")
+        later = counted(delay, "more step" if block == 1 else "more block")
         waits.append(f"only after {later} had been forecast")
     if settings.lag:
         lag = settings.lag
-        length = _length(lag) if isinstance(lag, Duration) else _counted(lag, "time unit")
+        length = _length(lag) if isinstance(lag, Duration) else counted(lag, "time unit")
         waits.append(f"{length} after its time")
     if settings.known:
         waits.append(f"at the time in {settings.known!r}")
@@ -77,14 +78,8 @@ def _utc(offset: int) -> str:
 
 def _length(span: Span) -> str:
     if not isinstance(span, Duration):
-        return _counted(span, "step")
+        return counted(span, "step")
     if span.months:
-        return _counted(span.months, "month")
+        return counted(span.months, "month")
     units = [*_UNITS.items()][0 if span.calendar else 1 :]
-    return next(
-        _counted(span.ticks // size, name) for name, size in units if span.ticks % size == 0
-    )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return next(counted(span.ticks // size, name) for name, size in units if span.ticks % size == 0)

@@ -10,6 +10,7 @@ import numpy as np
 from hedgerow._scores.significance import SIGNIFICANT
 from hedgerow._util.arrays import Floats
 from hedgerow._util.names import OUTPUT
+from hedgerow._util.plurals import counted as counted
 from hedgerow.report.words import percent
 
 COUNTS = {
@@ -54,10 +55,6 @@ def figure(value: float | None) -> str:
     return (
         "none" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
     )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def heavy_shares(weights: Mapping[str, float | None]) -> list[str]:
