@@ -49,7 +49,7 @@ def p_value(differences: Floats, overlap: float = 0, counts: Floats | None = Non
 def student_tails(t: float, freedom: int) -> float:
     """The chance that Student's t lies further from 0 (Abramowitz and Stegun, 26.7.3 and 26.7.4).
 
-    Importing SciPy for this would slow every start of the command line.
+    Importing SciPy for this would add a tenth of a second to every run of the command line.
     """
     angle, odd = math.atan(abs(t) / math.sqrt(freedom)), freedom % 2
     term, series = math.cos(angle) if odd else 1.0, 0.0
@@ -98,7 +98,7 @@ class GainTest:
     """Compares forecasters by their losses in each row, which are NaN where one gave no answer."""
 
     def __init__(
-        self, times: Ticks, overlap: float = 0, scales: tuple[Codes, Flags, Floats] | None = None
+        self, times: Ticks, overlap: float = 0, scales: tuple[Codes, Floats] | None = None
     ) -> None:
         """`scales` has each row's series and the plain mean's loss, to compare `relative_loss`."""
         self.steps, self.overlap, self.scales = ranks(times)[1].astype(np.intp), overlap, scales
