@@ -27,6 +27,15 @@ STEPS: set[Callable[..., Any]] = set()
 class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
     """Holds a step's LLVM code for linking, and neither optimises nor emits it."""
 
+    is_rare = False
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions if self.is_rare else ():
+            if function.blocks and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+                function.attributes.add("cold")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
 
@@ -69,18 +78,16 @@ def _translate(function: Any, arguments: tuple[Any, ...]) -> Any:
     flags.nrt = flags.boundscheck = not is_builtin(function)
     pipeline = _Lean if is_builtin(function) else compiler.Compiler
     library = _Unfinished(target.codegen(), function.__qualname__)
+    library.is_rare = is_rare
     typing = cpu_target.typing_context
     try:
-        result = compiler.compile_extra(
+        return compiler.compile_extra(
             typing, target, function, arguments, None, flags, {}, library, pipeline
         )
     except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
         if is_builtin(function):
             raise
         raise mistake_in(function, error) from None
-    for attribute in ("noinline", "cold") if is_rare else ():
-        library.get_function(result.fndesc.mangled_name).add_function_attribute(attribute)
-    return result
 
 
 @cache
