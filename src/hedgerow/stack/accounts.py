@@ -52,7 +52,11 @@ def account(result: _Run) -> Account:
     proved = stack.top.absorbs_delay and standing.setup.discount == 1
     bound = by_pool(_certificate(stack.top, first)) if proved else None
     setup = standing.setup
-    later = {"blends.1": stack.corrects(setup), "last.blend": bool(stack.reshapings(setup))}
+    later = {
+        "blends.1": stack.corrects(setup),
+        "fallback.blend": stack.fallback_in(setup) is not None,
+        "last.blend": bool(stack.reshapings(setup)),
+    }
     for path in filter(later.get, later):
         # Each later layer has the forecast of the layer below as its first option.
         layer = Snapshot(memory, f"learner.{path}.")

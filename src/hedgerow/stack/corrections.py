@@ -102,7 +102,7 @@ class RegressionState(CorrectionState):
 
     def effect(self, residuals: Residuals, shares: Vector) -> float:
         """What one unit of the fitted value has added to the offset."""
-        move = shares[self.index] * residuals.move_of(self.index)
+        move = residuals.kept_share * shares[self.index] * residuals.move_of(self.index)
         return move / self.fitted if abs(self.fitted) > 1e-100 else 0.0
 
     def attribute(self, residuals: Residuals, shares: Vector) -> None:
@@ -164,6 +164,7 @@ class Regression(Correction):
 
 
 class TiltState(CorrectionState):
+    active: bool = setting()
     coefficients: Vector = kept()
     curvature: Vector = kept()
     pull: Vector = kept()
@@ -189,10 +190,12 @@ class TiltState(CorrectionState):
                 coefficients[k] = keep * (coefficients[k] + move)
                 curvature[k] *= keep * keep
                 self.pull[k], self.damping[k] = 0, 0
-        fitted, _ = self.fit(residuals)
+        fitted = self.fit(residuals)[0] if self.active else 0.0
         residuals.offer(self.index, clipped(fitted, LARGEST_MOVE))
 
     def absorb(self, advice: Advice, scoring: Scoring, residuals: Residuals) -> None:
+        if not self.active:
+            return
         fitted, sizes = self.fit(residuals)
         shrink = residuals.shrink
         surprise, total = residuals.residual - shrink * fitted, shrink * sizes
@@ -208,11 +211,19 @@ class TiltState(CorrectionState):
 class Tilt(Correction):
     """Regression of the error on each expert's distance from the blend, at O(K) a row.
 
-    It takes one diagonal Newton step a round, so it serves any number of experts.
+    It takes one diagonal Newton step a round, so it serves any number of experts. It corrects
+    nothing unless there are more than `beyond` of them.
 
     >>> Tilt(penalty=100).scope
     'pool'
     """
 
+    beyond: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "beyond", whole("Tilt's beyond", self.beyond))
+
     def state(self, setup: Setup, index: int) -> Spec:
-        return Spec(TiltState, scope=self.scope, **self.settings(index))
+        active = setup.experts > self.beyond
+        return Spec(TiltState, scope=self.scope, active=active, **self.settings(index))

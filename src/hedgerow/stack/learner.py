@@ -7,44 +7,20 @@ from hedgerow._engine.mixer import drop_sleepers
 from hedgerow._engine.rows import CAUSES
 from hedgerow._engine.scoring import Scoring
 from hedgerow._jit.lanes import sum_of, where
-from hedgerow._jit.records import Many, Record, kept, part, scratch, setting
+from hedgerow._jit.records import Many, part, setting
 from hedgerow._jit.vectors import Vector, blocks, float64s
+from hedgerow.stack.blend import Blend
 from hedgerow.stack.context_layer import ContextLayer
+from hedgerow.stack.fallback import Fallback
 from hedgerow.stack.panel import Panel, widest_among
 from hedgerow.stack.parts import Proposer
 from hedgerow.stack.reshaping import LastLayer
 from hedgerow.stack.residuals import Residuals
-from hedgerow.stack.rounds import Rounds
 
 _CAUSE_COUNT = len(CAUSES)
 _ERRORS, _LEVEL, _EXPERTS, _CALENDAR = map(
     CAUSES.index, ("recent errors", "level", "experts", "calendar")
 )
-
-
-class Blend(Record):
-    """A rule whose experts are the forecasts of the layer below."""
-
-    rounds: Rounds = part()
-    ready: bool = kept()
-    shares: Vector = kept()
-    regret: Vector = kept()
-    """To each option, on the losses that the rule is fed."""
-    excess: Vector = scratch()
-
-    def refresh(self) -> None:
-        rounds = self.rounds
-        if rounds.due or not self.ready:
-            rounds.close(self.shares)
-            rounds.play(self.shares)
-            self.ready = True
-
-    def charge(self, weight: float) -> None:
-        """Count the row whose losses are in `excess`."""
-        if weight > 0:
-            self.rounds.add(self.excess, weight)
-            for k in blocks(self.regret):
-                self.regret[k] -= weight * self.excess[k]
 
 
 class StackLearner(Learner):
@@ -55,10 +31,14 @@ class StackLearner(Learner):
     blends: Many[Blend] = part()
     """That of the members; then, if corrections are made, that of the corrected forecasts."""
     context: ContextLayer = part()
+    fallback: Fallback = part()
     last: LastLayer = part()
     gradient: bool = setting()
     causes: Vector = setting()
     """The cause that each signal counts under."""
+
+    def usual_error(self) -> float:
+        return self.residuals.error_size if self.residuals.misses >= 10 else 0.0
 
     def prepare(self, call: Call, row: int) -> None:
         self.residuals.signals.read_clock(call, row)
@@ -73,6 +53,9 @@ class StackLearner(Learner):
         self.blend_members(advice)
         if len(self.blends) > 1:
             self.correct(advice, scoring)
+        self.residuals.kept_share = self.fallback.apply(
+            self.panel, self.weights, self.mixed, self.offset
+        )
         self.last.apply(advice, self.panel, self.mixed, self.offset)
         return 0
 
@@ -86,7 +69,8 @@ class StackLearner(Learner):
             advice.mix(proposal, total, self.mixed)
             for component in range(len(self.mixed)):
                 panel.options.values[component][member] = self.mixed[component]
-            share = shares[member] / total
+            panel.factors[member] = 1 / total
+            share = shares[member] * panel.factors[member]
             for k in blocks(weights):
                 weights[k] += share * proposal[k]
         advice.mix(weights, 1.0, self.mixed)
@@ -125,7 +109,7 @@ class StackLearner(Learner):
             if self.offset[component] == self.offset[component]:
                 offset += residuals.share * self.offset[component]
         # Whatever the last layer has added comes from past errors too.
-        out[_ERRORS] = sum_of(errors) + (offset - residuals.offset)
+        out[_ERRORS] = sum_of(errors) + (offset - residuals.kept_share * residuals.offset)
         out[_LEVEL], out[_CALENDAR] = sum_of(level), sum_of(calendar)
         out[_EXPERTS] = offset - columns - out[_ERRORS] - out[_LEVEL] - out[_CALENDAR]
 
@@ -145,7 +129,9 @@ class StackLearner(Learner):
     def judge(self, advice: Advice, scoring: Scoring, outcome: float) -> None:
         """Tell each blend how its options fared. One weight for both lets their bounds add up."""
         widest = self.last.absorb(advice, scoring, self.panel, self.mixed)
-        corrected = self.last.before(self.mixed)
+        unshaped = self.last.before(self.mixed)
+        widest = max(widest, self.fallback.absorb(scoring, self.panel, unshaped))
+        corrected = self.fallback.before(unshaped)
         for layer in range(len(self.blends)):
             blend, paid = self.blends[layer], 0.0
             options = self.residuals.options if layer else self.panel.options
@@ -163,4 +149,5 @@ class StackLearner(Learner):
         for layer in range(len(self.blends)):
             self.blends[layer].charge(weight)
             self.blends[layer].rounds.hurry(weight * widest)
+        self.fallback.charge(weight)
         self.last.charge(weight)

@@ -25,6 +25,9 @@ BENEFIT_OF_DOUBT = 3.0
 class Weighting(Component):
     """Anything that can be one of a stack's `members`."""
 
+    fallback: bool = False
+    """Hand it the forecast while the whole stack trails it. One member at most can have this."""
+
 
 class MeanState(Proposer):
     """Weights fall with the distance from the median, unless `robust` is off."""

@@ -86,6 +86,8 @@ class Panel(Record):
     """How awake each expert is, times its prior."""
     proposals: Matrix = scratch("members", "experts")
     """Each member's weights."""
+    factors: Vector = scratch("members")
+    """What makes each member's weights add up to 1."""
     median: Vector = scratch("components")
     outcome: float = scratch()
     scale: float = scratch()

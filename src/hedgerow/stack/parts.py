@@ -27,9 +27,16 @@ class Component(Recipe):
 
     prior: float = 1.0
     """Its weight before any outcome, relative to the others of its layer."""
+    only: Literal["quantiles", "blocks"] | None = None
+    """Take part only in runs on several quantile levels, or in those whose rows have positions."""
 
     def __post_init__(self) -> None:
         self.check("prior")
+        if self.only not in (None, "quantiles", "blocks"):
+            raise unknown(f"value of {self.name}'s only", self.only, ["quantiles", "blocks"])
+
+    def takes_part(self, setup: Setup) -> bool:
+        return {None: True, "quantiles": len(setup.levels) > 1, "blocks": setup.blocked}[self.only]
 
     def state(self, setup: Setup, index: int) -> Spec:
         """Its compiled `Proposer`, which is option `index` of the layer above."""

@@ -14,9 +14,11 @@ from hedgerow.errors import HedgerowError
 from hedgerow.losses import BaseLoss
 from hedgerow.rules.adahedge import AdaHedge
 from hedgerow.rules.base import Method, Rule, Setup
+from hedgerow.stack.blend import Blend
 from hedgerow.stack.context_layer import MOST_COLUMNS, REGRESSION, TRUST, context_layer
-from hedgerow.stack.corrections import Correction, Regression, Tilt
-from hedgerow.stack.learner import Blend, StackLearner
+from hedgerow.stack.corrections import Correction, Tilt
+from hedgerow.stack.fallback import fallback
+from hedgerow.stack.learner import StackLearner
 from hedgerow.stack.members import InverseLoss, Mean, Member, RobustMean, Weighting
 from hedgerow.stack.panel import LossScale, Panel
 from hedgerow.stack.parts import Scope, chain, check_scope
@@ -75,6 +77,8 @@ class Stack(Method):
         self._check_all("corrections", Correction | Reshaping, "hr.stack.Regression()")
         if not self.members:
             raise HedgerowError(f"{self.name} needs at least one member.")
+        if sum(bool(member.fallback) for member in self.members) > 1:
+            raise HedgerowError(f"{self.name} can fall back on one member only.")
         if not isinstance(self.convex, bool):
             raise HedgerowError(f"{self.name}'s convex must be True or False, not {self.convex!r}.")
         check_rule(self.top, f"{self.name}'s top")
@@ -100,6 +104,10 @@ class Stack(Method):
                 f"{self.name} reads a row before it weights it, which a portfolio cannot do: "
                 "choose a single rule, such as hr.Hedge()."
             )
+        if not any(member.takes_part(setup) for member in self.members):
+            raise HedgerowError(
+                f"None of {self.name}'s members takes part in this run: see `only`."
+            )
         if setup.context > MOST_COLUMNS:
             raise HedgerowError(
                 f"{self.name} takes at most {MOST_COLUMNS} context columns, counting those that a "
@@ -108,26 +116,35 @@ class Stack(Method):
 
     def members_in(self, setup: Setup) -> tuple[Weighting, ...]:
         """The members of this run: context brings one more."""
-        return (*self.members, TRUST) if setup.context else self.members
+        members = tuple(member for member in self.members if member.takes_part(setup))
+        return (*members, TRUST) if setup.context else members
+
+    def fallback_in(self, setup: Setup) -> int | None:
+        """The place of the member that this run falls back on."""
+        return next((at for at, each in enumerate(self.members_in(setup)) if each.fallback), None)
 
     @property
-    def _shifts(self) -> list[Correction]:
-        return [each for each in self.corrections if isinstance(each, Correction)]
+    def _patience(self) -> int:
+        return self.top.patience if isinstance(self.top, WarmAdaHedge) else 1
+
+    def _shifts(self, setup: Setup) -> list[Correction]:
+        given = [each for each in self.corrections if each.takes_part(setup)]
+        return [each for each in given if isinstance(each, Correction)]
 
     def reshapings(self, setup: Setup) -> list[Reshaping]:
         """The corrections of single quantiles that this run makes."""
-        given = () if self.convex else self.corrections
+        given = [each for each in self.corrections if each.takes_part(setup) and not self.convex]
         return [each for each in given if isinstance(each, Reshaping) and each.suits(setup)]
 
     def corrects(self, setup: Setup) -> bool:
         """Whether corrections are made: a shift of all classes, or of a vote, means nothing."""
         votes = setup.loss is not None and setup.loss.on_votes
-        return bool(self._shifts) and not (self.convex or setup.classes or votes)
+        return bool(self._shifts(setup)) and not (self.convex or setup.classes or votes)
 
     def learner(self, setup: Setup) -> Spec:
         loss = setup.loss or BaseLoss("square")
         members, corrects = self.members_in(setup), self.corrects(setup)
-        corrections = [*self._shifts, *[REGRESSION] * bool(setup.context)]
+        corrections = [*self._shifts(setup), *[REGRESSION] * bool(setup.context)]
         priors = [1.0, *(correction.prior for correction in corrections)]
         blends = [self._blend(setup, [member.prior for member in members], self.scope)]
         if corrects:
@@ -136,18 +153,19 @@ class Stack(Method):
             StackLearner,
             axes={"members": len(members), "signals": SIGNALS},
             panel=self._panel(setup, loss),
-            members=chain(self.members, setup),
+            members=chain(members[: len(members) - bool(setup.context)], setup),
             residuals=self._residuals(loss, len(priors)),
-            corrections=chain(self._shifts, setup, first=1),
+            corrections=chain(self._shifts(setup), setup, first=1),
             blends=blends,
-            context=context_layer(setup, len(self.members), len(priors) - 1 if corrects else None),
+            fallback=fallback(self.fallback_in(setup), setup, self._patience),
+            gradient=setup.gradient,
+            context=context_layer(setup, len(members) - 1, len(priors) - 1 if corrects else None),
             causes=[CAUSES.index(cause) for cause in SIGNAL_CAUSES],
             last=last_layer(self.reshapings(setup), setup=setup),
-            gradient=setup.gradient,
         )
 
     def _blend(self, setup: Setup, priors: list[float], scope: Scope) -> Spec:
-        top = rounds(self.top, setup, priors, 1.0, getattr(self.top, "patience", 1))
+        top = rounds(self.top, setup, priors, 1.0, self._patience)
         return Spec(Blend, axes={"experts": len(priors)}, scope=scope, rounds=top)
 
     def _panel(self, setup: Setup, loss: BaseLoss) -> Spec:
@@ -188,20 +206,22 @@ class Auto(Stack):
     """
 
     members: tuple[Weighting, ...] = (
-        Mean(prior=6.0),
-        RobustMean(prior=2.0),
+        Mean(prior=2.0, fallback=True),
+        RobustMean(),
         InverseLoss(discount=0.97, scope="series"),
-        InverseLoss(discount=0.97, scope="cell"),
         Member(scope="position", patience=8),
-        Member(discount=0.97, scope="cell", prior=0.5),
-        Member(scope="series", gradient=False, prior=0.25, patience=8),
+        Member(discount=0.97, scope="cell"),
+        InverseLoss(discount=0.97, scope="cell", only="blocks"),
+        Member(discount=0.8, scope="position", gradient=False, only="quantiles"),
     )
-    top: Rule = WarmAdaHedge(start=2.0, patience=8)
+    top: Rule = WarmAdaHedge(patience=8)
+    scope: Scope = "pool"
     corrections: tuple[Correction | Reshaping, ...] = (
-        RobustRegression(crowding=0.75, prior=0.5),
+        RobustRegression(crowding=0.5, penalty=20.0),
         RobustRegression(
-            scope="position", persistence=0.999, experts=96, level=False, limit=2.0, prior=0.5
+            scope="position", persistence=0.999, experts=96, level=False, limit=2.0, penalty=20.0
         ),
-        Tilt(penalty=100.0, prior=0.5),
+        Tilt(penalty=100.0, beyond=96),
+        RobustRegression(persistence=0.997, experts=96, crowding=0.25, only="blocks"),
         *RESHAPINGS,
     )

@@ -39,13 +39,15 @@ class Residuals(Record):
     lowest: float = kept()
     highest: float = kept()
     rest: float = kept()
-    """The value on which the experts last agreed and were right, such as solar power at night."""
+    """The value, besides 0, on which the experts last agreed and were right, such as a capacity."""
     rest_misses: float = kept()
+    zero_misses: float = kept()
+    """The recent share of rows on which they agreed on 0, as on solar power at night, and erred."""
     blend: Vector = issued("components")
     issued_size: float = issued()
     reach: float = issued(start=LARGEST_RESIDUAL)
     resting: bool = issued()
-    """Whether the experts all gave `rest`, so that there is nothing to correct."""
+    """Whether the experts all gave 0 or `rest`, so that there is nothing to correct."""
     unit: float = scratch()
     """One over `issued_size`, or 0 before the first error."""
     share: float = scratch()
@@ -60,6 +62,8 @@ class Residuals(Record):
     """Takes a row's signals from the error size at its issue to that at its settling."""
     residual: float = scratch()
     offset: float = scratch()
+    kept_share: float = scratch()
+    """How much of `offset` the fallback has left in the forecast."""
     terms: Vector = scratch("signals")
     """How much of the offset is due to each signal."""
 
@@ -73,7 +77,9 @@ class Residuals(Record):
             self.floored = self.floored and advice.low[component] >= 0
             if blend[component] == blend[component]:
                 median += share * panel.median[component]
-        self.resting = self.rest_misses < RESTING_MISSES and self.agreed(advice) == self.rest
+        agreed = self.agreed(advice)
+        misses = self.zero_misses if agreed == 0 else self.rest_misses if agreed == self.rest else 1
+        self.resting = misses < RESTING_MISSES
         self.measure(share)
         self.reach = max(LARGEST_RESIDUAL, REACH * self.unit * self.distance_size)
         mean, _ = self.locate(advice)
@@ -163,7 +169,9 @@ class Residuals(Record):
             self.lowest = min(self.lowest, advice.low[component])
             self.highest = max(self.highest, advice.high[component])
         agreed = self.agreed(advice)
-        if agreed == outcome and agreed != self.rest:
+        if agreed == 0:
+            self.zero_misses += RESTING_RATE * ((outcome != 0) - self.zero_misses)
+        elif agreed == outcome and agreed != self.rest:
             self.rest, self.rest_misses = outcome, 0.0
         elif agreed == self.rest:
             self.rest_misses += RESTING_RATE * ((outcome != agreed) - self.rest_misses)

@@ -16,8 +16,8 @@ from hedgerow.rules.base import Rule, Setup
 # Losses are scaled to about 1, so this much is rounding, and must not tip a rule.
 NEGLIGIBLE = 1e-11
 # A patient rule lets rows wait while they are less than this share of all that it has seen, and
-# none of them has caused a regret of this many usual losses.
-WAITING_SHARE, URGENT = 1 / 64, 10.0
+# none of them has caused a regret this many times the average.
+WAITING_SHARE, URGENT = 1 / 64, 8.0
 
 
 class Rounds(Record):
@@ -32,6 +32,7 @@ class Rounds(Record):
     due: bool = kept()
     rows: float = kept()
     waiting: float = kept()
+    regrets: float = kept()
     pending: Vector = kept()
     """Each option's loss beyond that of the mixtures which were issued."""
 
@@ -44,7 +45,9 @@ class Rounds(Record):
 
     def hurry(self, regret: float) -> None:
         """Let no row wait after one that has caused this much regret."""
-        self.due = self.due or regret >= URGENT
+        if regret > 0:
+            self.regrets += regret
+            self.due = self.due or regret * self.rows > URGENT * self.regrets
 
     def play(self, out: Vector) -> None:
         """Fill `out` with the rule's weights over all its options."""
