@@ -1,12 +1,13 @@
 """`Auto`, the default rule, and the parts that it is stacked from."""
 
 from hedgerow.stack.accounts import Account, account
+from hedgerow.stack.blend import WarmAdaHedge
 from hedgerow.stack.calibration import ErrorQuantile, Recalibration
 from hedgerow.stack.corrections import Regression, Tilt
 from hedgerow.stack.level_weights import LevelWeights
 from hedgerow.stack.linear_pool import LinearPool
 from hedgerow.stack.members import InverseLoss, Mean, Member, RobustMean
-from hedgerow.stack.recipes import Auto, Stack, WarmAdaHedge
+from hedgerow.stack.recipes import Auto, Stack
 from hedgerow.stack.robust import RobustRegression
 
 __all__ = [

@@ -8,17 +8,15 @@ import math
 
 from hedgerow._engine.scoring import Scoring
 from hedgerow._jit.layout import Spec
-from hedgerow._jit.records import Record, issued, kept, part, setting
+from hedgerow._jit.records import Record, issued, part, setting
 from hedgerow._jit.vectors import Vector, blocks
-from hedgerow.rules.adahedge import AdaHedge
 from hedgerow.rules.base import Setup
-from hedgerow.stack.blend import Blend
+from hedgerow.stack.blend import Blend, WarmAdaHedge, blend
 from hedgerow.stack.panel import Panel
-from hedgerow.stack.rounds import rounds
 
-# The member's weight, beside 1 for the stack, and how many usual rounds' losses the stack may trail
-# it by before the two are level.
-PRIOR, TOLERANCE = 0.01, 3.0
+TOP = WarmAdaHedge(start=0.5, steadiness=5.0, patience=16)
+# The member's weight before any outcome, beside 1 for the stack.
+PRIOR = 0.05
 
 
 class Fallback(Record):
@@ -44,15 +42,9 @@ class MemberFallback(Fallback):
     blend: Blend = part()
     """Of the stack's forecast and the member's."""
     member: int = setting()
-    tolerance: float = setting()
-    rows: float = kept()
-    """Since the last issue. The rows of a round err together, so they count as one piece of luck."""
     below: Vector = issued("components")
 
     def apply(self, panel: Panel, weights: Vector, mixed: Vector, offset: Vector) -> float:
-        rule = self.blend.rounds.rule
-        # A larger gap only lowers AdaHedge's rate, so it still bounds the regret.
-        rule.gap_sum, self.rows = max(rule.gap_sum, self.tolerance * max(self.rows, 1.0)), 0.0
         self.blend.refresh()
         share, proposal = self.blend.shares[1], panel.proposals[self.member]
         for k in blocks(weights):
@@ -78,13 +70,10 @@ class MemberFallback(Fallback):
         excess = self.blend.excess
         self.blend.charge(weight)
         self.blend.rounds.hurry(weight * max(abs(excess[0]), abs(excess[1])))
-        self.rows += 1
 
 
-def fallback(member: int | None, setup: Setup, patience: int) -> Spec:
+def fallback(member: int | None, setup: Setup) -> Spec:
     """The layer that falls back on the member at this place, if there is one."""
     if member is None:
         return Spec(Fallback)
-    top = rounds(AdaHedge(), setup, [1.0, PRIOR], 1.0, patience)
-    blend = Spec(Blend, axes={"experts": 2}, rounds=top)
-    return Spec(MemberFallback, scope="pool", blend=blend, member=member, tolerance=TOLERANCE)
+    return Spec(MemberFallback, blend=blend(TOP, setup, [1.0, PRIOR], "pool"), member=member)

@@ -9,12 +9,10 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.rows import CAUSES
 from hedgerow._engine.scoring import CUSTOM, LOG, LOG_WEALTH
 from hedgerow._jit.layout import Spec
-from hedgerow._util.checks import whole
 from hedgerow.errors import HedgerowError
 from hedgerow.losses import BaseLoss
-from hedgerow.rules.adahedge import AdaHedge
 from hedgerow.rules.base import Method, Rule, Setup
-from hedgerow.stack.blend import Blend
+from hedgerow.stack.blend import WarmAdaHedge, blend
 from hedgerow.stack.context_layer import MOST_COLUMNS, REGRESSION, TRUST, context_layer
 from hedgerow.stack.corrections import Correction, Tilt
 from hedgerow.stack.fallback import fallback
@@ -26,28 +24,8 @@ from hedgerow.stack.quantiles import RESHAPINGS, last_layer
 from hedgerow.stack.reshaping import Reshaping
 from hedgerow.stack.residuals import Residuals
 from hedgerow.stack.robust import RobustRegression
-from hedgerow.stack.rounds import check_rule, rounds
+from hedgerow.stack.rounds import check_rule
 from hedgerow.stack.signals import SIGNAL_CAUSES, SIGNALS, Signals, Trend
-
-
-@dataclass(frozen=True, kw_only=True)
-class WarmAdaHedge(AdaHedge):
-    """AdaHedge whose summed gap starts at `start`, so that it does not leap at its first leader.
-
-    `start` is in the losses' units, which within a stack are those of a usual row's loss.
-    """
-
-    start: float = 1.0
-    patience: int = 1
-
-    def __post_init__(self) -> None:
-        self.check("start")
-        object.__setattr__(
-            self, "patience", whole("WarmAdaHedge's patience", self.patience, least=1)
-        )
-
-    def values(self, setup: Setup) -> dict[str, Any]:
-        return {"gap_sum": self.start}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -57,6 +35,12 @@ class Stack(Method):
     Guarantee: the top rule's, against each member, on losses divided by each series' usual loss.
 
     Pick it: to change what `Auto` is made of.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> stack = hr.Stack(members=[hr.stack.Mean(), hr.stack.InverseLoss()])
+        >>> hr.combine([[1.0, 3.0]], [2.5], rule=stack).forecast
+        array([2.])
     """
 
     members: tuple[Weighting, ...] = (Mean(), Member())
@@ -123,10 +107,6 @@ class Stack(Method):
         """The place of the member that this run falls back on."""
         return next((at for at, each in enumerate(self.members_in(setup)) if each.fallback), None)
 
-    @property
-    def _patience(self) -> int:
-        return self.top.patience if isinstance(self.top, WarmAdaHedge) else 1
-
     def _shifts(self, setup: Setup) -> list[Correction]:
         given = [each for each in self.corrections if each.takes_part(setup)]
         return [each for each in given if isinstance(each, Correction)]
@@ -146,9 +126,9 @@ class Stack(Method):
         members, corrects = self.members_in(setup), self.corrects(setup)
         corrections = [*self._shifts(setup), *[REGRESSION] * bool(setup.context)]
         priors = [1.0, *(correction.prior for correction in corrections)]
-        blends = [self._blend(setup, [member.prior for member in members], self.scope)]
+        blends = [blend(self.top, setup, [member.prior for member in members], self.scope)]
         if corrects:
-            blends.append(self._blend(setup, priors, "pool"))
+            blends.append(blend(self.top, setup, priors, "pool"))
         return Spec(
             StackLearner,
             axes={"members": len(members), "signals": SIGNALS},
@@ -157,16 +137,12 @@ class Stack(Method):
             residuals=self._residuals(loss, len(priors)),
             corrections=chain(self._shifts(setup), setup, first=1),
             blends=blends,
-            fallback=fallback(self.fallback_in(setup), setup, self._patience),
+            fallback=fallback(self.fallback_in(setup), setup),
             gradient=setup.gradient,
             context=context_layer(setup, len(members) - 1, len(priors) - 1 if corrects else None),
             causes=[CAUSES.index(cause) for cause in SIGNAL_CAUSES],
             last=last_layer(self.reshapings(setup), setup=setup),
         )
-
-    def _blend(self, setup: Setup, priors: list[float], scope: Scope) -> Spec:
-        top = rounds(self.top, setup, priors, 1.0, self._patience)
-        return Spec(Blend, axes={"experts": len(priors)}, scope=scope, rounds=top)
 
     def _panel(self, setup: Setup, loss: BaseLoss) -> Spec:
         return Spec(
@@ -203,12 +179,20 @@ class Auto(Stack):
     by each series' usual loss. It claims no bound against the experts.
 
     Pick it: unless you need a certificate. It needs no tuning.
+
+    Example:
+        >>> import hedgerow as hr
+        >>> rows, outcomes = [[100.0, 110.0]] * 200, [150.0] * 200
+        >>> round(hr.combine(rows, outcomes, rule=hr.Auto()).forecast[-1])
+        150
+        >>> round(hr.combine(rows, outcomes, rule=hr.Auto(convex=True)).forecast[-1])
+        110
     """
 
     members: tuple[Weighting, ...] = (
-        Mean(prior=2.0, fallback=True),
-        RobustMean(),
-        InverseLoss(discount=0.97, scope="series"),
+        Mean(prior=6.0, fallback=True),
+        RobustMean(prior=2.0),
+        InverseLoss(discount=0.9, scope="series", prior=2.0),
         Member(scope="position", patience=8),
         Member(discount=0.97, scope="cell"),
         InverseLoss(discount=0.97, scope="cell", only="blocks"),
