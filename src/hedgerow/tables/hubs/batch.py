@@ -11,9 +11,11 @@ import polars as pl
 from hedgerow._job.batch import Batch
 from hedgerow._job.inputs import check_excluded, check_size
 from hedgerow._job.job import Job
+from hedgerow._util.names import matches
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.losses import as_loss
 from hedgerow.tables.batches import Stacked
+from hedgerow.tables.choosing import EXCLUDED
 from hedgerow.tables.experts import NOT_NAMED
 from hedgerow.tables.frames import Frame
 from hedgerow.tables.hubs.columns import (
@@ -123,7 +125,8 @@ def read_hub_batch(source: Any, request: Request) -> tuple[Job, Batch, Frame, Hu
             truth = outcomes_for(hub, as_of_deadline(table, config), column or "y")
     job, batch = hub_batch(_of_experts(hub, request, everyone), calendar, config, truth, request)
     unchosen = [name for name in hub.models if name not in request.among(everyone)]
-    batch.left_out = dict.fromkeys(unchosen, NOT_NAMED) | left_out
+    reasons = {name: EXCLUDED if matches(name, request.exclude) else NOT_NAMED for name in unchosen}
+    batch.left_out = reasons | left_out
     job.ignored = sorted({*job.ignored, *unchosen} - {*request.among(everyone)})
     like = as_table(as_table(hub.tasks if root else source).rows(np.empty(0, np.int64)))
     render = HubRows(hub, config, schema, spelling, like)

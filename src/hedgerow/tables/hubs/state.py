@@ -31,14 +31,6 @@ class EnsembleState:
     """By target and output type, as in "wk inc flu hosp: quantile"."""
 
 
-def is_ensemble_state(path: PathLike) -> bool:
-    try:
-        with Path(path).open("rb") as file:
-            return file.read(2) == b"PK"
-    except OSError:
-        return False
-
-
 def load_ensemble(path: PathLike, folder: PathLike | None = None) -> EnsembleState:
     """Read the state, or refuse it. The open round's files are unpacked if there is a `folder`."""
     try:

@@ -18,13 +18,10 @@ from hedgerow.tables.hubs.columns import (
     OUTPUT_TYPE,
     ROUND,
     VALUE,
-    is_hub,
     spelled_like,
     task_ids,
 )
 from hedgerow.tables.long import Indices, LongTable, group_rows
-
-__all__ = ["OUTPUT_ID", "Hub", "is_hub", "read_hub", "task_ids"]
 
 POINTS = ("median", "mean")
 
