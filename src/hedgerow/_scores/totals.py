@@ -10,6 +10,7 @@ import numpy as np
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.combining import sort_given
 from hedgerow._engine.loop import Call, Task
+from hedgerow._engine.median import middle_pair
 from hedgerow._engine.memory import Memory, Snapshot
 from hedgerow._engine.mixer import TIE
 from hedgerow._engine.schedule import Schedule
@@ -64,7 +65,8 @@ class Judging(Task):
         combined = self.scoring.loss_of(forecast, outcome)
         self.notice(COMBINED)
         for component in range(len(forecast)):
-            forecast[component] = advice.median(component, losses)
+            below, above = middle_pair(advice.values[component])
+            forecast[component] = below + (above - below) / 2
         median = self.plain_loss(outcome)
         self.notice(MEDIAN)
         for component in range(len(forecast)):
