@@ -78,7 +78,7 @@ def main():
                 for lag in (1, 7):
                     plain, revised = backtest(rule, *shape, lag)
                     print(
-                        f"{name}: a backtest {plain:.3f} s, revised {lag} later {revised / plain:.2f}x"
+                        f"{name}: backtest {plain:.3f} s, revised {lag} on {revised / plain:.2f}x"
                     )
 
 

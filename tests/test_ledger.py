@@ -122,7 +122,7 @@ def test_a_live_revision_older_than_the_window_is_an_alert():
 
 @both_rules
 def test_a_long_live_job_keeps_a_window_of_rounds(rule, tmp_path, monkeypatch):
-    monkeypatch.setattr("hedgerow._job.live._LEAST_EVENTS", 50)
+    monkeypatch.setattr("hedgerow._job.live.job._LEAST_EVENTS", 50)
     random, live, sizes = np.random.default_rng(0), hr.Combiner(rule, window=20), []
     values, keys = random.normal(size=(600, 3)), random.permutation(600).tolist()
     forecasts = []

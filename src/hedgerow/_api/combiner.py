@@ -11,18 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._engine.faults import BAD_OUTCOME
 from hedgerow._engine.loop import ISSUE, SETTLE, TICKET
-from hedgerow._job import keyed
 from hedgerow._job.advance import knowing_all_versions
 from hedgerow._job.catalogue import RuleLike
-from hedgerow._job.inputs import BAND, OWN, as_array, as_numbers, by_expert, expert_names
+from hedgerow._job.inputs import expert_names
 from hedgerow._job.job import MOST_POSITIONS, Job
-from hedgerow._job.labels import code_votes, vote_labels
-from hedgerow._job.live import LiveJob
-from hedgerow._job.opening import code_outcomes, open_job
-from hedgerow._job.refusals import bad_outcome, refusal
-from hedgerow._job.rounds import Round
+from hedgerow._job.labels import vote_labels
+from hedgerow._job.live import keyed
+from hedgerow._job.live.books import Round
+from hedgerow._job.live.job import LiveJob
+from hedgerow._job.live.reading import read_forecasts, read_outcome, round_refusal
+from hedgerow._job.opening import open_job
 from hedgerow._job.row_inputs import context_of_round, load_round_inputs
 from hedgerow._job.settings import Settings, band_quantiles, read_settings
 from hedgerow._job.storage import load_job, save_job
@@ -188,7 +187,7 @@ class Combiner:
             if live.cleared:
                 live.to_clear[:] = live.cleared
             if status := row.loop(row.call, 0, 1, row.free[-1] * TICKET + ISSUE, index, 0, _NAN):
-                raise self._refusal(status, series, live.values)
+                raise round_refusal(live.job, status, series, live.values)
             fields = row.free.pop(), 0, -1, index, None, None, row.content.tobytes()
             waiting[count], live.counted[index] = _new(Round, fields), count + 1
             if live.cleared and live.marks != live.no_marks:
@@ -232,7 +231,7 @@ class Combiner:
             forecast = keyed.issue(live, index, key, position)
         except keyed.Refused as fault:
             live.undo_join(index)
-            raise self._refusal(fault.status, series, live.values) from None
+            raise round_refusal(live.job, fault.status, series, live.values) from None
         if not live.is_logged:
             is_plain = self._is_plain and live.job.settings.block == 1 and not live.row.others
             self._is_simple = is_plain and not (self._has_inputs or live.held)
@@ -270,8 +269,10 @@ class Combiner:
         index = live.indexes.get(series)
         if index is None:
             index = self._index_of(series, key)
+        if self._is_plain and isinstance(outcome, int) and outcome.bit_length() < 64:
+            outcome = float(outcome)
         if not (self._is_plain and isinstance(outcome, float)):
-            labels, coded = self._code(outcome)
+            labels, coded = read_outcome(live.job, outcome)
             if labels != live.job.labels:
                 job = self.job
                 job.labels = labels
@@ -357,7 +358,7 @@ class Combiner:
             if "later_known" in live.job.ledger:
                 self._shut_quick_ways()
             if status := live.rehearse(index, min(place, MOST_POSITIONS - 1)):
-                raise self._refusal(status, series, live.values)
+                raise round_refusal(live.job, status, series, live.values)
             return self._shown(cells["forecast"][0]), cells["weights"][0].copy()
 
     @property
@@ -440,7 +441,7 @@ class Combiner:
         values, newcomers, labels = None, list[str](), self._live.job.labels
         if not loaded:
             self._catch_up()
-            values, newcomers, labels = self._read(forecasts)
+            values, newcomers, labels = read_forecasts(self._live.job, forecasts)
         live = self._live
         added = [name for name in context or () if name not in live.job.context]
         if newcomers or added or labels != live.job.labels or (has_key and not live.is_logged):
@@ -456,26 +457,8 @@ class Combiner:
             self._load(values, forecasts)
         return None
 
-    def _read(self, forecasts: Any) -> tuple[Floats, list[str], list[Any]]:
-        """A row as (components, experts), any new experts, and the labels with any new one."""
-        job, labels = self._live.job, list(self._live.job.labels)
-        cells, newcomers = by_expert(forecasts, job.experts, "the forecasts")
-        for name in newcomers:
-            if OWN.match(name) or BAND.fullmatch(name):
-                what = "hedgerow's own output" if OWN.match(name) else "an interval's end"
-                raise HedgerowError(f"{name!r} is {what}, not an expert: leave it out.")
-        names, width = job.experts + newcomers, job.settings.widths["forecast"]
-        if not names or cells.ndim > 2 or cells.size != len(names) * width:
-            raise HedgerowError(
-                f"Expected {width} value(s) from each of one or more experts, not the shape "
-                f"{cells.shape}. For several, create the Combiner with `quantiles` or `classes`."
-            )
-        if job.settings.loss.on_votes:
-            cells = code_votes(cells, labels, lambda at: f"Column {names[at[0]]!r}")
-        return as_numbers(cells, "the forecasts", names).reshape(-1, width).T, newcomers, labels
-
     def _load(self, values: Floats, forecasts: Any) -> None:
-        """Load a row that `_read` has checked, and open the quick ways for the next."""
+        """Load a row that has been checked, and open the quick ways for the next."""
         live = self._live
         live.connect()
         live.values[:] = values
@@ -498,15 +481,6 @@ class Combiner:
         self._has_inputs = True
         return outcome
 
-    def _code(self, outcome: Any) -> tuple[list[Any], float]:
-        job = self._live.job
-        if self._is_plain and isinstance(outcome, int) and outcome.bit_length() < 64:
-            return job.labels, float(outcome)
-        cell, trial = as_array(outcome, "the outcome"), Job(job.settings, labels=list(job.labels))
-        if cell.size != 1:
-            raise HedgerowError(f"update takes one outcome, not the shape {cell.shape}.")
-        return trial.labels, code_outcomes(trial, cell.reshape(1), lambda _: "The outcome").item()
-
     def _shown(self, values: Floats) -> Any:
         job = self._live.job
         if job.settings.loss.on_votes:
@@ -516,15 +490,9 @@ class Combiner:
     def _refusal_of(
         self, kind: int, series: Hashable, round: Round, outcome: float
     ) -> HedgerowError:
-        return self._refusal(kind, series, keyed.cells_of(self._live, round)["values"], outcome)
-
-    def _refusal(
-        self, kind: int, series: Hashable, values: Floats, outcome: float = 0
-    ) -> HedgerowError:
-        job, place = self._live.job, "This round" if series is None else f"Series {series!r}"
-        if kind == BAD_OUTCOME:
-            return bad_outcome(place, job.settings.target, outcome, job.settings.loss)
-        return refusal(kind, place, values, job.experts, job.settings.rule, job.setup)
+        return round_refusal(
+            self._live.job, kind, series, keyed.cells_of(self._live, round)["values"], outcome
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Combiner.resuming, (self.job,)

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import math
+import mmap
+import os
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -169,7 +171,10 @@ def load_job(path: PathLike, loss: str | BaseLoss | None = None, *, learned: boo
             if not _MAGIC.startswith(head[: len(_MAGIC)]):
                 raise StateError(f"{path} is not a hedgerow state file.")
             file.seek(0)
-            content = memoryview(file.read())
+            # Mapping is three times as fast, but on Windows it would keep a job from saving.
+            is_mapped = not learned and os.name == "posix" and len(head) == _HEAD.size
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if is_mapped else None
+            content = memoryview(mapped or file.read())
     except OSError as error:
         raise StateError(f"Cannot read the state {path}: {error.strerror}.") from None
     _, version, length = _HEAD.unpack(head) if len(head) == _HEAD.size else (b"", 0, 0)

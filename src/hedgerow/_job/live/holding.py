@@ -13,8 +13,8 @@ import numpy as np
 from hedgerow._job.job import Job
 from hedgerow._job.keys import Key
 from hedgerow._job.ledger import NEVER, blank, column
-from hedgerow._job.roster import Roster
-from hedgerow._job.rounds import Books, Held
+from hedgerow._job.live.books import Books, Held
+from hedgerow._job.live.roster import Roster
 from hedgerow._job.timing import Timeline, time_rows
 
 

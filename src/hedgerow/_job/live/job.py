@@ -14,14 +14,14 @@ from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.single_row import SingleRow
 from hedgerow._engine.source import Source
 from hedgerow._job.advance import without_rows
-from hedgerow._job.holding import Holding
 from hedgerow._job.job import Job
 from hedgerow._job.ledger import blank, open_rows
-from hedgerow._job.roster import Roster
-from hedgerow._job.rounds import (
+from hedgerow._job.live.books import (
     Books,
     Round,
 )
+from hedgerow._job.live.holding import Holding
+from hedgerow._job.live.roster import Roster
 from hedgerow._job.running import room_for_marks, room_for_outputs, wiring
 from hedgerow._job.suspects import marked_alerts, suspect_alerts
 from hedgerow.alerts import Alert

@@ -12,10 +12,10 @@ from hedgerow._engine.loop import ISSUE, TICKET
 from hedgerow._job.job import MOST_POSITIONS
 from hedgerow._job.keys import Key, read_key
 from hedgerow._job.ledger import BEFORE_CHECKPOINT, NEVER, NOT_YET, Columns
-from hedgerow._job.live import LiveJob
+from hedgerow._job.live.books import Held, Round
+from hedgerow._job.live.job import LiveJob
 from hedgerow._job.matching import differs
 from hedgerow._job.notices import UNLEARNED
-from hedgerow._job.rounds import Held, Round
 from hedgerow._job.rows import check_outcomes
 from hedgerow._util.arrays import Floats
 from hedgerow._util.ticks import DATED

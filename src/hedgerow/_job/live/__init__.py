@@ -1,0 +1,1 @@
+"""A job that runs one round at a time, behind a `Combiner`."""
