@@ -21,8 +21,8 @@ from hedgerow.stack.reshaping import Candidates, LastLayer, Reshaping
 from hedgerow.stack.rounds import rounds
 
 RESHAPINGS: tuple[Reshaping, ...] = (
-    LevelWeights(prior=5.0),
-    LinearPool(prior=6.0),
+    LevelWeights(prior=7.0),
+    LinearPool(prior=9.0),
     Recalibration(prior=3.0),
     ErrorQuantile(around="forecast", prior=3.0),
     ErrorQuantile(around="mean", prior=3.0),
