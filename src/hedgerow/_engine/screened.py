@@ -37,10 +37,10 @@ class ScreenedCombining(Combining):
             advice.scale(unit)
         is_strange = screen.jumped or screen.faint
         if advice.attendance and (screen.has_far or is_strange or unit != 1):
+            share, weights = self.favour_proven(call, row), self.weights
             # What was learned of the series' errors says nothing of a row of another size.
-            kept = 0.0 if is_strange else unit
-            self.remix(call, row, kept * self.favour_proven(call, row))
-            weights = self.weights
+            if share < 1 or is_strange or unit != 1:
+                self.remix(call, row, 0.0 if is_strange else share * unit)
         self.publish(call, row, weights, fault)
         return fault
 
