@@ -120,11 +120,6 @@ class Advice(Record):
             counts += where(is_number(values[k]), 1, 0)
         return float(sum_of(sums) / sum_of(counts))
 
-    def median(self, component: int, room: Vector) -> float:
-        """The awake experts' median."""
-        below, above = middle_pair(self.values[component])
-        return below + (above - below) / 2
-
     def find_middle(self) -> None:
         """Fill in `below` and `above`, unless they are up to date."""
         if not self.has_middle:
