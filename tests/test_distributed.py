@@ -143,6 +143,15 @@ def test_revisions_and_retractions_give_the_numbers_of_one_machine(engine):
     assert_same(engine.gather(last_day(engine.spread)), last_day(lambda rows: rows))
 
 
+def test_the_partitions_alerts_reach_the_driver(engine):
+    frame = panel().astype({"series": str})
+    first = hr.combine(
+        engine.spread(frame[frame.time < 15].assign(heat=1.0)), pool="region", context="heat"
+    )
+    later = hr.combine(engine.spread(frame[frame.time >= 15]), resume=first)
+    assert [alert.kind for alert in later.alerts].count("missing_context") == 1
+
+
 def test_dask_keeps_the_index_and_categories(dask):
     frame = panel().astype({"region": "category"})
     frame = frame.assign(time=pd.to_datetime(frame.time, unit="D")).set_index("time")

@@ -63,9 +63,9 @@ def open_inputs(tables: Any, keys: Sequence[str]) -> list[Input]:
         raise HedgerowError("There is nothing to combine: no tables.")
     inputs = []
     for number, (name, table) in enumerate(named, 1):
-        table = read_file(table, text=keys) if is_path(table) else table
         if name and hasattr(table, "iloc") and table.ndim == 1:
             table = table.to_frame(name)
+        table = read_file(table, text=keys) if is_path(table) else table
         if isinstance(table, FileTable):
             inputs.append(Input(Frame(table.table), table, name or table.model, number))
         else:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -48,7 +49,9 @@ class _Layout:
 
 
 # Older versions of polars pad short lines unasked, and lack the option.
-_PAD_SHORT_LINES = {"missing_columns": "insert"} if int(pl.__version__.split(".")[0]) > 1 else {}
+_PAD_SHORT_LINES: dict[str, Any] = (
+    {"missing_columns": "insert"} if int(pl.__version__.split(".")[0]) > 1 else {}
+)
 
 
 def read_csv(file: Path, conventions: Conventions) -> tuple[pl.DataFrame, Written]:
