@@ -1,36 +1,48 @@
-"""Time every feature through every interface, beside the yardstick and a rival, in one run.
+"""Time hedgerow through each interface, beside a bare loop, river and polars.
 
-Usage: python benchmarks/speed.py [GROUP ...]      (default: all; about seven minutes)
+    python benchmarks/speed.py [GROUP ...] [--scale X] [--only TEXT] [--processor]
 
-The yardstick is `np.exp` on a float64 array with as many cells as the case has forecasts. `ratio`
-is hedgerow's cost over its rival's, and `gap` is that ratio over its limit: above 1, it is a miss.
+Without a group it runs all but `hindsight`, in about three minutes. The output is Markdown.
 """
 
-import sys
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from suite import arrays, features, rounds, scaling, startup, tables
+from suite import commands, features, live, rules
+from suite.measure import Bench
 
 GROUPS = {
-    "rules": arrays.rules,
-    "arrays": arrays.shapes_and_modes,
-    "tables": tables.tables,
-    "threads": tables.threads,
-    "rounds": rounds.rounds,
-    "features": features.features,
-    "scaling": scaling.scaling,
-    "startup": startup.startup,
+    "rules": rules.rules,
+    "threads": rules.threads,
+    "live": live.rounds,
+    "arrays": features.arrays,
+    "frames": features.frames,
+    "results": features.results,
+    "daily": features.daily,
+    "hubs": features.hubs,
+    "commands": commands.commands,
+    "startup": commands.startup,
+    "hindsight": features.hindsight,
 }
 
 
-def main(names):
-    lines = []
-    for name in names or GROUPS:
-        for line in GROUPS[name]():
-            print(line, file=sys.stderr, flush=True)
-            lines.append(line)
-    print("| case | cost | yardsticks | rival | ratio | limit | gap |\n" + "| --- " * 7 + "|")
-    print(*sorted(lines, key=lambda line: -line.gap), sep="\n")
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the size of each input")
+    parser.add_argument("--only", default="", help="skip the cases whose name lacks this text")
+    parser.add_argument(
+        "--processor", action="store_true", help="processor time, for a busy machine"
+    )
+    flags = parser.parse_args()
+    if unknown := set(flags.groups) - set(GROUPS):
+        parser.error(f"no such group: {', '.join(unknown)}")
+    for name in flags.groups or [name for name in GROUPS if name != "hindsight"]:
+        print(f"\n## {name}")
+        with TemporaryDirectory() as folder:
+            GROUPS[name](Bench(Path(folder), flags.scale, flags.only, flags.processor))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

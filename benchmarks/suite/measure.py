@@ -1,57 +1,64 @@
-"""Inputs, timers, and one line of the table."""
+"""Timers, and the tables that they print."""
 
+import resource
 import time
 import tracemalloc
 from dataclasses import dataclass
-from datetime import datetime
+from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
-import polars as pl
 
 
 @dataclass(frozen=True)
-class Line:
-    case: str
-    cost: str
-    yardsticks: float | None
-    rival: str
-    ratio: float
-    limit: float | None
+class Bench:
+    """The flags of a run, and a folder for its files."""
 
-    @property
-    def gap(self):
-        return self.ratio / self.limit if self.limit else 0
+    folder: Path
+    scale: float
+    only: str
+    processor: bool
 
-    def __str__(self):
-        cells = [self.yardsticks, self.rival, self.ratio, self.limit, self.gap or None]
-        shown = [f"{cell:.3g}" if isinstance(cell, int | float) else cell or "" for cell in cells]
-        return f"| {' | '.join([self.case, self.cost, *shown])} |"
+    def size(self, usual, least=1):
+        return max(round(usual * self.scale), least)
 
+    def chosen(self, cases):
+        return {name: case for name, case in cases.items() if self.only in name}
 
-def seconds(work, budget=0.6):
-    """The best of several calls, after one that may compile."""
-    return in_turns([work], budget)[0]
+    def new_folder(self):
+        return Path(mkdtemp(dir=self.folder))
 
+    def clock(self):
+        if not self.processor:
+            return time.perf_counter()
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
-def in_turns(works, budget=0.6):
-    """`seconds` for each, taking turns so that a busy spell of the machine slows them all."""
-    for work in works:
+    def once(self, work):
+        start = self.clock()
         work()
-    times, spent = [], 0
-    while len(times) < 2 or (spent < budget and len(times) < 2000):
-        times.append([_once(work) for work in works])
-        spent += sum(times[-1])
-    return np.min(times, axis=0).tolist()
+        return self.clock() - start
+
+    def best(self, *works, turns=3):
+        """The least time of each, taken in turns so that a busy spell slows them all alike."""
+        return np.min([[self.once(work) for work in works] for _ in range(turns)], axis=0).tolist()
+
+    def growth(self, cases, sizes, unit="rows", memory=None, turns=2):
+        """Print each case's time at each size, and what the last step up in size costs.
+
+        A case takes a size, prepares its input, and returns the work to be timed.
+        """
+        heading("", *(f"{size:,} {unit}" for size in sizes), "time grows", "memory", "it grows")
+        for name, case in self.chosen(cases).items():
+            works = [case(size) for size in sizes]
+            works[0]()  # This one may compile.
+            before, after = map(memory or traced_bytes, works[-2:])
+            times = self.best(*works, turns=turns)
+            held = f"{after / 1e6:,.0f} MB"
+            line(name, *map(duration, times), times[-1] / times[-2], held, after / before)
 
 
-def _once(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def peak_bytes(work):
-    """The most that NumPy and Python held at once during a call."""
+def traced_bytes(work):
+    """The most that NumPy and Python held at once during a call. polars' own is not seen."""
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]
@@ -59,40 +66,19 @@ def peak_bytes(work):
     return peak
 
 
-def yardstick(cells):
-    values = np.random.default_rng(0).normal(size=min(cells, 10**7))
-    return seconds(lambda: np.exp(values), 0.1) * cells / len(values)
+def duration(seconds):
+    for unit, size in [("s", 1), ("ms", 1e-3), ("µs", 1e-6)]:
+        if seconds >= 0.9995 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
 
 
-def duration(elapsed):
-    unit, size = next(pair for pair in [("s", 1), ("ms", 1e-3), ("µs", 0)] if elapsed >= pair[1])
-    return f"{elapsed / (size or 1e-6):.3g} {unit}"
+def line(*cells):
+    shown = (cell if isinstance(cell, str) else f"{cell:.1f}" for cell in cells)
+    print(f"| {' | '.join(shown)} |", flush=True)
 
 
-def timed(case, elapsed, cells, rival="yardstick", theirs=None, limit=None):
-    floor = yardstick(cells)
-    return Line(case, duration(elapsed), elapsed / floor, rival, elapsed / (theirs or floor), limit)
-
-
-def forecasts(rows, experts, asleep=0.0):
-    """Experts of unequal bias and noise, and their outcomes."""
-    random = np.random.default_rng(rows + experts)
-    outcomes = 50 + 5 * random.normal(size=rows)
-    values = random.normal(size=(rows, experts))
-    values *= random.uniform(0.5, 3, experts)
-    values += outcomes[:, None] + random.normal(size=experts)
-    if asleep:
-        values[:, 1:][random.random((rows, experts - 1)) < asleep] = np.nan
-    return values, outcomes
-
-
-def panel(series, steps, experts):
-    """A polars table with text keys, listed series by series."""
-    values, outcomes = forecasts(series * steps, experts)
-    row = pl.int_range(series * steps)
-    table = pl.DataFrame(np.asfortranarray(values), schema=[f"model_{k}" for k in range(experts)])
-    return table.with_columns(
-        series=pl.format("store-{}", row // steps),
-        time=datetime(2020, 1, 1) + pl.duration(hours=row % steps),
-        y=outcomes,
-    )
+def heading(*cells):
+    print()
+    line(*cells)
+    line(*["---"] * len(cells))
