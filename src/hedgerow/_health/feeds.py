@@ -181,7 +181,8 @@ def _experts_stuck(history: History, rows: Index, values: Floats, now: Flags) ->
             still, idle = np.hsplit(periods.flags, 2)
             periods, counts = _Periods(still, periods.group, periods.row), ~idle
         spells = find_spells(periods.flags, periods.group, counts=counts)
-        stuck = spells.length >= (_PATIENCE - whole) * (spells.habit + 1)
+        # An expert that repeats itself by habit, as one that rounds does, can do so for long.
+        stuck = spells.length >= (_PATIENCE - whole) * (spells.longest * (spells.habit > 0) + 1)
         stuck &= spells.length >= _LIVELY * (spells.last[:, None] + 1 - spells.first)
         stuck &= spells.record > _RECORD
         stuck &= whole or periods.are_current(history, spells)
