@@ -53,8 +53,8 @@ class Sizes:
             log_ratio(self.latest, usual, 0.2),
             log_ratio(spread, typical, 0.1),
             np.arcsinh((forecast - self.level) / (self.swing + 0.1 * usual)),
-            warm * log_ratio(abs(forecast - self.last[place]), usual, 0.5),
-            warm * log_ratio(abs(forecast - self.habit[place]), usual, 0.5),
+            warm * log_ratio(abs(forecast - self.last[place]), max(usual, self.latest), 0.5),
+            warm * log_ratio(abs(forecast - self.habit[place]), max(usual, self.latest), 0.5),
         ]
         peers = log_ratio((sum(here) + 10 * overall) / (len(here) + 10), overall, 0.02)
         borrowed = warm * max(1 - len(here) / 30, 0) * peers

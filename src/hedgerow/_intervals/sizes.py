@@ -181,8 +181,10 @@ class Sizes(Record):
             borrowed = _log_ratio(self.peers_here.mean(overall), overall, 0.02)
             clues[PEERS] = (1 - position.count / MEDIUM) * borrowed
         if model.warm and not math.isnan(position.outcome):
-            clues[MOVE] = trust * _log_ratio(abs(forecast - position.outcome), usual, 0.5)
-            clues[NOVELTY] = trust * _log_ratio(abs(forecast - position.forecast), usual, 0.5)
+            # Against recent errors, or at an epidemic's peak these would repeat the other clues.
+            recent = max(usual, history.latest_error)
+            clues[MOVE] = trust * _log_ratio(abs(forecast - position.outcome), recent, 0.5)
+            clues[NOVELTY] = trust * _log_ratio(abs(forecast - position.forecast), recent, 0.5)
         self.forecast, self.disagreement, self.seen_here = forecast, disagreement, position.count
         self.seen, self.usual, self.size = seen, usual, usual * model.size(clues)
 
