@@ -178,8 +178,9 @@ def test_pandas_intervals_and_periods_serve_as_keys_or_are_left_out():
         assert_array_equal(hr.combine(table.assign(extra=column), rule="mlpoly").forecast, plain)
     by_bin = hr.combine(table.assign(series=bins))
     assert by_bin.series == sorted(map(str, bins.unique()))
-    foreign = pl.from_pandas(table.assign(extra=bins))
-    assert hr.combine(foreign).summary["left_out"] == {"extra": "not numbers"}
+    if hasattr(pl, "Extension"):  # polars 1.36 and later
+        foreign = pl.from_pandas(table.assign(extra=bins))
+        assert hr.combine(foreign).summary["left_out"] == {"extra": "not numbers"}
 
 
 def test_allocate_reads_a_path_and_compares_with_a_sleeper_on_its_own_rounds(tmp_path):
