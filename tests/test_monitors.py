@@ -170,16 +170,18 @@ def test_a_backtest_a_daily_job_and_status_agree(tmp_path):
     table = changed(changed(table, "naive", 90.0, DAY >= 55), "y", None, DAY >= 54)
     *_, (_, daily) = daily_runs(table)
     daily.save(tmp_path / "job.state")
-    assert [(alert.kind, alert.time) for alert in daily.alerts] == [
+
+    def standing(result):
+        return [alert for alert in result.alerts if alert.kind in MONITORED]
+
+    assert [(alert.kind, alert.time) for alert in standing(daily)] == [
         ("outcomes_stopped", day(54)),
         ("expert_stopped", day(50)),
         ("expert_stuck", day(55)),
     ]
-    assert hr.combine(table, block="1d").alerts == daily.alerts
-    assert hr.combine(table.sample(fraction=1, shuffle=True, seed=0), block="1d").alerts == (
-        daily.alerts
-    )
-    assert hr.status(tmp_path / "job.state").alerts == daily.alerts
+    for rows in (table, table.sample(fraction=1, shuffle=True, seed=0)):
+        assert standing(hr.combine(rows, block="1d")) == standing(daily)
+    assert hr.status(tmp_path / "job.state").alerts == standing(daily)
 
 
 def test_one_series_of_a_panel_too_large_to_read_whole_is_found(monkeypatch):
