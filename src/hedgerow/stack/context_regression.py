@@ -26,6 +26,8 @@ _WAYS = 3
 TERMS = _WAYS * len(_SIGNS)
 # A category is 0 or 1, while a number that stands out has several terms of up to 4.
 CATEGORY_SIZE = 2.0
+# A column's fit is used in full while at least half of it proves true, as it is taken to at first.
+GATE_SLOPE, GATE_DOUBT = 2.0, 1.0
 
 
 class LastContext(Record):
@@ -46,6 +48,7 @@ class Columns(Record):
     ways: Vector = setting()
     coefficients: Matrix = kept("context", "terms")
     learned: Matrix = kept("context_terms", "terms")
+    pending: Matrix = kept("context", "terms")
     effects: Matrix = kept("context_ways", "bins")
     effects_learned: Matrix = kept("context_ways", "bins")
     explained: Vector = kept("context")
@@ -126,7 +129,8 @@ class Columns(Record):
                     variance += value * value * (1 / penalty - self.effects_learned[row][bin])
             elif self.bins[column] != MISSING:
                 features, gain = self.features[column], self.gains[column]
-                variance = project(self.learned, TERMS * column, 1.0, penalty, features, gain)
+                first, pending = TERMS * column, self.pending[column]
+                variance = project(self.learned, first, pending, 1.0, penalty, features, gain)
             self.variances[column] = variance
             total += self.gates[column] * variance
         return total
@@ -147,11 +151,8 @@ class Columns(Record):
                     self.effects_learned[row][bin] += gain * gain / total
             elif self.bins[column] != MISSING:
                 features, gains = self.features[column], self.gains[column]
-                first, coefficients = TERMS * column, self.coefficients[column]
-                update(self.learned, first, 1.0, features, gains, coefficients, own, total)
-
-
-GATE_DOUBT, GATE_SLOPE = 1.0, 2.0
+                pending, coefficients = self.pending[column], self.coefficients[column]
+                update(pending, features, gains, coefficients, own, total)
 
 
 class ContextRegressionState(RobustRegressionState):
@@ -164,9 +165,8 @@ class ContextRegressionState(RobustRegressionState):
 
     def learn(self, residuals: Residuals, target: float, noise: float) -> None:
         surprise, features = target - self.fit(residuals), self.used(residuals)
-        variance = noise + project(self.learned, 0, 1.0, self.penalty, features, self.gain)
-        variance += self.columns.project()
-        update(self.learned, 0, 1.0, features, self.gain, self.coefficients, surprise, variance)
+        variance = noise + self.project(features) + self.columns.project()
+        update(self.pending, features, self.gain, self.coefficients, surprise, variance)
         self.columns.update(surprise, variance, noise)
 
 

@@ -60,6 +60,7 @@ class RegressionState(CorrectionState):
     largest_move: float = setting()
     coefficients: Vector = kept("features")
     learned: Matrix = kept("features", "features")
+    pending: Vector = kept("features")
     fade: float = kept(start=1.0)
     features: Vector = scratch("features")
     few: Vector = scratch("few")
@@ -118,11 +119,13 @@ class RegressionState(CorrectionState):
 
     def learn(self, residuals: Residuals, target: float, noise: float) -> None:
         """Move towards a target of variance `noise`, both in the units of the row's signals."""
-        features, gain, fade = self.gather(residuals), self.gain, self.fade
-        variance = noise + project(self.learned, 0, fade, self.penalty, features, gain)
-        surprise = target - dot(features, self.coefficients)
-        update(self.learned, 0, fade, features, gain, self.coefficients, surprise, variance)
-        self.fade = 1.0
+        surprise, features = target - self.fit(residuals), self.used(residuals)
+        variance = noise + self.project(features)
+        update(self.pending, features, self.gain, self.coefficients, surprise, variance)
+
+    def project(self, features: Vector) -> float:
+        fade, self.fade = self.fade, 1.0
+        return project(self.learned, 0, self.pending, fade, self.penalty, features, self.gain)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,34 +2,39 @@
 
 The covariance is stored as what has been `learned`: the prior covariance, which is the identity
 over a penalty, less the present one. So the entries of a feature that is added later start as 0.
-Several filters may share one matrix, each with the rows from its `first` on.
+A row adds the outer product of a vector to that matrix. The vector is kept as `pending` and added
+by the next row, so that each row passes over the matrix only once.
 """
 
 import math
 
-from hedgerow._jit.lanes import sum_of, where
+from hedgerow._jit.lanes import spread, sum_of, where
 from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import Matrix, Vector, blocks
 
 
 @step
 def project(
-    learned: Matrix, first: int, fade: float, penalty: float, features: Vector, gain: Vector
+    learned: Matrix,
+    first: int,
+    pending: Vector,
+    fade: float,
+    penalty: float,
+    features: Vector,
+    gain: Vector,
 ) -> float:
     """Set `gain` to the covariance times the features; return the variance of the fitted value.
 
-    `fade` is the share of `learned` that has not been forgotten since the last `update`.
+    The filter's rows of `learned` start at `first`. Only the share `fade` of them is remembered.
     """
-    count, variance, prior = len(features), 0.0, 1 / penalty
+    variance, prior = 0.0, 1 / penalty
     for k in blocks(features):
-        # Two sums, since each addition waits for the last.
-        even, odd = 0.0, 0.0
-        for row in range(0, count - 1, 2):
-            even += features[row] * learned[first + row][k]
-            odd += features[row + 1] * learned[first + row + 1][k]
-        if count % 2:
-            even += features[count - 1] * learned[first + count - 1][k]
-        lanes = prior * features[k] - fade * (even + odd)
+        known, latest = spread(0.0), pending[k]
+        for row in range(len(features)):
+            entries = learned[first + row]
+            entries[k] = entry = fade * (entries[k] + pending[row] * latest)
+            known += features[row] * entry
+        lanes = prior * features[k] - known
         # What is left of a long-silent feature would slow the sums down as a denormal.
         gain[k] = where(abs(lanes) > 1e-100, lanes, 0)
         variance += lanes * features[k]
@@ -38,21 +43,15 @@ def project(
 
 @step
 def update(
-    learned: Matrix,
-    first: int,
-    fade: float,
+    pending: Vector,
     features: Vector,
     gain: Vector,
     coefficients: Vector,
     surprise: float,
     variance: float,
 ) -> None:
-    """Learn from a target that lies `surprise` above the fit, and has this total `variance`."""
-    # Scaling both factors alike keeps the matrix exactly symmetric.
+    """After `project`: learn from a target `surprise` above the fit, of this total `variance`."""
     root = 1 / math.sqrt(variance)
     for k in blocks(features):
-        lanes = root * gain[k]
-        coefficients[k] += root * surprise * lanes
-        for row in range(len(features)):
-            entries = learned[first + row]
-            entries[k] = fade * entries[k] + (root * gain[row]) * lanes
+        pending[k] = root * gain[k]
+        coefficients[k] += root * surprise * pending[k]

@@ -206,6 +206,6 @@ class Auto(Stack):
             scope="position", persistence=0.999, experts=96, level=False, limit=2.0, penalty=20.0
         ),
         Tilt(penalty=100.0, beyond=96),
-        RobustRegression(persistence=0.997, experts=96, crowding=0.25, only="blocks"),
+        RobustRegression(persistence=0.997, experts=16, crowding=0.25, only="blocks"),
         *RESHAPINGS,
     )
