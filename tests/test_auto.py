@@ -33,7 +33,8 @@ def counts(seed):
 def test_auto_matches_its_twin_and_keeps_its_guarantee(loss, block, delay):
     forecasts, outcomes = awkward_panel()
     combined, weights, regret = twin.run(forecasts, outcomes, loss, block, delay)
-    result = hr.combine(as_table(forecasts, outcomes), loss=loss, block=block, delay=delay)
+    options = {"loss": loss, "block": block, "delay": delay, "rule": hr.Auto(screen=None)}
+    result = hr.combine(as_table(forecasts, outcomes), **options)
     np.testing.assert_allclose(result.weights, weights, atol=1e-8)
     np.testing.assert_allclose(result.forecast, combined, rtol=1e-7, atol=1e-9)
     account = hr.stack.account(result)
@@ -42,13 +43,13 @@ def test_auto_matches_its_twin_and_keeps_its_guarantee(loss, block, delay):
     assert result.bound is None
 
 
-@pytest.mark.parametrize("experts", [2, 96, 97])
-def test_auto_matches_its_twin_on_either_side_of_the_regression_s_limit(experts):
+@pytest.mark.parametrize(("experts", "steps"), [(2, 40), (96, 40), (97, 40), (45, 1100)])
+def test_auto_matches_its_twin_on_either_side_of_the_regression_s_limits(experts, steps):
     random = np.random.default_rng(experts)
-    outcomes = 10 + random.normal(size=(40, 1))
-    forecasts = outcomes[..., None] + random.normal(0.5, 1, (40, 1, experts))
+    outcomes = 10 + random.normal(size=(steps, 1))
+    forecasts = outcomes[..., None] + random.normal(0.5, 1, (steps, 1, experts))
     combined, weights, _ = twin.run(forecasts, outcomes, "square", 1, 0)
-    result = hr.combine(forecasts[:, 0], outcomes[:, 0])
+    result = hr.combine(forecasts[:, 0], outcomes[:, 0], rule=hr.Auto(screen=None))
     np.testing.assert_allclose(result.weights, weights, atol=1e-8)
     np.testing.assert_allclose(result.forecast, combined, rtol=1e-7)
 
@@ -139,6 +140,24 @@ def test_only_the_convex_form_stays_between_the_experts():
     assert 109 < convex.forecast[-1] <= convex.forecast.max() <= 110
     assert not convex.offset.any()
     assert hr.combine(forecasts, outcomes).forecast[-1] == pytest.approx(150, abs=4)
+
+
+@pytest.mark.parametrize("block", [1, 4])
+def test_it_adds_nothing_where_the_experts_agree_and_are_right(block):
+    forecasts, outcomes = seasonal(steps=400)
+    outcomes += 5
+    for phase, value in enumerate([0.0, 150.0]):
+        forecasts[phase::4], outcomes[phase::4] = value, value
+    result = hr.combine(forecasts, outcomes, block=block, rule=hr.Auto(screen=None))
+    assert not result.offset[0::4].any()
+    assert not result.offset[5::4].any()
+    assert result.offset[200:][2::4].mean() > 3
+
+
+def test_experts_who_agree_and_are_wrong_are_corrected():
+    assert hr.combine(np.zeros((200, 2)), np.full(200, 7.0)).forecast[-1] == pytest.approx(
+        7, abs=0.2
+    )
 
 
 def test_it_goes_negative_only_on_a_series_that_has():

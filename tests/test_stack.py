@@ -82,6 +82,13 @@ def test_its_name_shows_only_what_was_changed():
         (lambda: InverseLoss(scope="serie"), "series"),
         (lambda: Mean(prior=0), "above 0"),
         (lambda: Regression(experts=-1), "whole number"),
+        (lambda: Mean(only="points"), "quantiles"),
+        (lambda: hr.stack.RobustRegression(crowding=-1), "crowding"),
+        (lambda: hr.Stack(members=[Mean(fallback=True)] * 2), "one member only"),
+        (
+            lambda: hr.combine(*seasonal(), rule=hr.Stack(members=[Mean(only="blocks")])),
+            "takes part",
+        ),
         (lambda: Tilt(persistence=2), "at most 1"),
         (lambda: hr.combine(*seasonal(), rule=hr.Auto(top=hr.MLPoly())), "prior"),
         (lambda: hr.combine(*seasonal(), rule="auto", loss="log_wealth"), "portfolio"),

@@ -193,12 +193,12 @@ class Auto(Stack):
         Mean(prior=6.0, fallback=True),
         RobustMean(prior=2.0),
         InverseLoss(discount=0.9, scope="series", prior=2.0),
-        Member(scope="position", patience=8),
+        Member(scope="position", patience=32),
         Member(discount=0.97, scope="cell"),
         InverseLoss(discount=0.97, scope="cell", only="blocks"),
         Member(discount=0.8, scope="position", gradient=False, only="quantiles"),
     )
-    top: Rule = WarmAdaHedge(patience=8)
+    top: Rule = WarmAdaHedge(patience=32)
     scope: Scope = "pool"
     corrections: tuple[Correction | Reshaping, ...] = (
         RobustRegression(crowding=0.5, penalty=20.0),
