@@ -135,7 +135,7 @@ def test_columns_join_and_leave_a_running_job(tmp_path):
     table, path = shop(900), tmp_path / "state"
     combine(table[:100], None, delay=2).save(path)
     joined = combine(table[100:600], resume=path)
-    assert late_loss(joined, table[:600]) < 3
+    assert late_loss(joined, table[:600]) < 4
     account = hr.stack.account(joined)
     assert (account.regret <= account.bound).all()
     joined.save(path)

@@ -167,7 +167,7 @@ def calendar(time):
     if time is None:
         return np.zeros(9)
     angle = 2 * np.pi * (time - datetime(1970, 1, 1)).total_seconds() / 86400 / 365.2425
-    return np.r_[np.sin(angle), np.cos(angle), (np.eye(7)[time.weekday()] - 1 / 7) / 2]
+    return np.r_[np.sin(angle), np.cos(angle), np.eye(7)[time.weekday()] - 1 / 7]
 
 
 def middle_expert(x, towards):

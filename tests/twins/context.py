@@ -65,7 +65,7 @@ class Context:
         self.scales, self.categories, self.last = defaultdict(Scale), set(), {}
         self.positions, self.columns = defaultdict(lambda: Position(columns)), columns
         self.paid, self.usual = np.zeros(experts), np.zeros(experts)
-        self.bins, self.rounds, self.due = {}, 0, False
+        self.bins, self.rounds, self.due, self.usuals = {}, 0, False, []
 
     def read(self, row):
         """Each cell as a score and a bin. A missing cell has no bin."""
@@ -85,11 +85,12 @@ class Context:
         if self.due:
             self.due, self.rounds = False, self.rounds + 1
             self.paid, self.usual = 0.9995 * self.paid, 0.9995 * self.usual
-        ratios = (self.paid + 1) / (self.usual + 1)
+        ratios = self.ratios = (self.paid + 1) / (self.usual + 1)
+        doubt = 5 * np.mean(self.usuals or 1)
         losses = ratios.copy()
         for column, (_, bin) in enumerate(self.read(row)):
             paid, usual, _ = self.bins.get((column, bin), (0, 0, 0))
-            losses *= (paid + 10 * ratios) / ((usual + 10) * ratios)
+            losses *= (paid + doubt * ratios) / ((usual + doubt) * ratios)
         return losses**-4
 
     def teach_weights(self, row, paid, usual):
@@ -98,7 +99,8 @@ class Context:
                 self.categories.add((column, cell))
             elif cell is not None:
                 self.scales[row.name, column].add(cell)
-        paid, usual, ratios = paid + 0.02, usual + 0.02, (self.paid + 1) / (self.usual + 1)
+        paid, usual, ratios = paid + 0.02, usual + 0.02, self.ratios
+        self.usuals.append(usual)
         self.paid, self.usual = self.paid + row.awake * paid, self.usual + row.awake * usual
         self.due, losses = True, np.where(row.awake, paid, usual * ratios)
         for column, (_, bin) in enumerate(self.read(row)):

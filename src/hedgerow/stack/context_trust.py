@@ -13,7 +13,7 @@ from hedgerow.stack.members import Weighting
 from hedgerow.stack.panel import HEAVIEST, Panel
 
 # A bin's record starts with this many rows on which each expert did as well as it does overall.
-DOUBT = 10.0
+DOUBT = 5.0
 # Added to every scaled loss, so that an exact expert's merit is finite.
 LEAST_LOSS = 0.02
 # A record loses this share of its weight in each round.
@@ -29,6 +29,8 @@ class ContextTrustState(Record):
     index: int = setting()
     due: bool = kept()
     rounds: float = kept()
+    rows: float = kept()
+    all_usual: float = kept()
     paid: Vector = kept()
     usual: Vector = kept()
     """The middle expert's loss, summed over the same rows as `paid`."""
@@ -36,13 +38,9 @@ class ContextTrustState(Record):
     usual_in: Matrix = kept("context", "bins")
     faded_at: Matrix = kept("context", "bins")
     """The round up to which each bin has been faded. Only the bins of a settled row are touched."""
-    ratios: Vector = scratch()
-    """Each expert's overall loss, as a multiple of the middle expert's."""
+    ratios: Vector = kept(start=1.0)
+    """Each expert's overall loss, as a multiple of the middle expert's, at the latest issue."""
     losses: Vector = scratch()
-
-    def rate(self) -> None:
-        for k in blocks(self.ratios):
-            self.ratios[k] = (self.paid[k] + 1) / (self.usual[k] + 1)
 
     def propose(self, panel: Panel, context: Context) -> None:
         out, ratios = panel.proposals[self.index], self.ratios
@@ -51,15 +49,16 @@ class ContextTrustState(Record):
             for k in blocks(out):
                 self.paid[k] = where(self.paid[k] > 1e-100, (1 - FADE) * self.paid[k], 0)
                 self.usual[k] = where(self.usual[k] > 1e-100, (1 - FADE) * self.usual[k], 0)
-        self.rate()
+                ratios[k] = (self.paid[k] + 1) / (self.usual[k] + 1)
+        doubt = DOUBT * self.all_usual / self.rows if self.rows else 1.0
         for k in blocks(out):
             out[k] = 1 / ratios[k]
         for column in range(len(context.bins)):
             bin = int(context.bins[column])
             if bin != MISSING:
-                paid, usual = self.paid_in[BINS * column + bin], self.usual_in[column][bin] + DOUBT
+                paid, usual = self.paid_in[BINS * column + bin], self.usual_in[column][bin] + doubt
                 for k in blocks(out):
-                    merit = out[k] * usual * ratios[k] / (paid[k] + DOUBT * ratios[k])
+                    merit = out[k] * usual * ratios[k] / (paid[k] + doubt * ratios[k])
                     out[k] = maximum(minimum(merit, 1e50), 1e-50)
         for k in blocks(out):
             out[k] = (out[k] * out[k]) * (out[k] * out[k])
@@ -69,7 +68,7 @@ class ContextTrustState(Record):
         if weight == 0:
             return
         self.due, usual = True, weight * panel.usual + LEAST_LOSS
-        self.rate()
+        self.rows, self.all_usual = self.rows + 1, self.all_usual + usual
         for k in blocks(losses):
             awake = advice.awake[k]
             loss = awake * minimum(weight * panel.losses[k] + LEAST_LOSS, usual + HEAVIEST)

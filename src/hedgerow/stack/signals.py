@@ -23,8 +23,6 @@ SIGNAL_CAUSES = (
 
 SLOW_RATE = 0.002
 LARGEST_LEVEL = 4.0
-# Most experts know the weekday already, so its effect is expected to be smaller than the others.
-WEEKDAY_SIZE = 0.5
 _DAY, _YEAR = 86_400e6, 365.2425
 
 
@@ -79,7 +77,7 @@ class Signals(Record):
         values[LAST_ERROR], values[SERIES_ERROR] = series.quick, series.slow
         values[CELL_ERROR], values[SLOW_CELL_ERROR] = cell.quick, cell.slow
         values[TO_LAST], values[LAST_STEP] = last - blend, self.step
-        values[BLEND_STEP] = blend - self.blend if self.levels else 0.0
+        values[BLEND_STEP] = blend - self.blend if self.blend == self.blend else 0.0
         values[TO_CELL_LAST] = cell.outcome - blend if cell.outcome == cell.outcome else 0.0
         spread, level = self.level_spread, 0.0
         # A blend that varies only by rounding has no level.
@@ -102,7 +100,7 @@ class Signals(Record):
         # Day 0 was a Thursday.
         today = MONDAY + (math.floor(day) + 3) % 7
         for index in range(MONDAY, SIGNALS):
-            values[index] = WEEKDAY_SIZE * usual * ((index == today) - 1 / 7)
+            values[index] = usual * ((index == today) - 1 / 7)
 
     def note(self, residual: float, blend: float, outcome: float) -> None:
         """Take in a settled row."""
@@ -110,6 +108,8 @@ class Signals(Record):
         self.step, self.blend = outcome - before if before == before else 0.0, blend
         self.series.note(residual, outcome)
         self.cell.note(residual, outcome)
+        if residual == 0:
+            return  # exact rows, such as nights, say nothing of how errors vary with the level
         self.levels += 1
         distance = abs(blend - self.mean_level) if self.levels > 1 else 0.0
         self.mean_level = averaged(self.mean_level, blend, SLOW_RATE, self.levels)
