@@ -63,6 +63,8 @@ class Plausible(Record):
     error: float = kept()
     size: float = kept()
     """The median's mean absolute error, and its mean size."""
+    misses: float = kept()
+    """How many rows were not exact, counted up to `YOUNG`."""
     surge: float = kept(start=1.0)
     """The factor by which the latest outcome raised the largest size, as in an epidemic."""
     has_moved: bool = kept()
@@ -153,6 +155,10 @@ class Plausible(Record):
         rate = ERROR_RATE if self.count * ERROR_RATE > 1 else 1 / self.count
         # Through a long run of zeros these would become denormal numbers, which are slow.
         self.error += rate * (miss - self.error) if self.error + miss > 1e-290 else 0.0
+        if miss > 0 and self.misses < YOUNG:
+            # Exact rows, as before a product's launch, say nothing of how large a miss will be.
+            self.misses += 1
+            self.error = max(self.error, miss / self.misses)
         self.size += rate * (size - self.size) if self.size + size > 1e-290 else 0.0
         self.has_moved = self.has_moved or outcome != 0
         self.has_been_negative = self.has_been_negative or outcome < 0
