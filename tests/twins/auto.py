@@ -181,18 +181,18 @@ class Auto:
         self.loss, self.slope = LOSSES[loss]
         self.started, self.blocked, self.series = False, blocked, defaultdict(Series)
         self.cells, self.cell_outcomes = defaultdict(lambda: Trend(0.3, 0.03)), {}
-        self.inverses = defaultdict(lambda: Inverse(0.9)), defaultdict(lambda: Inverse(0.97))
-        self.steady = defaultdict(lambda: Poly(experts, 1, 32))
+        self.inverses = defaultdict(lambda: Inverse(0.9)), defaultdict(lambda: Inverse(0.99))
+        self.steady = defaultdict(lambda: Poly(experts, 1, 8))
         self.drifting = defaultdict(lambda: Poly(experts, 0.97, 1))
         self.context = with_context.Context(experts, columns) if columns else None
-        priors = [6, 2, 2, 1, 1] + [1] * blocked + [2] * bool(columns)
+        priors = [4, 1, 1, 1, 1, 1] + [2] * bool(columns)
         self.first = Blend(priors)
-        self.second = Blend([1] * (4 + blocked) + [0.5] * bool(columns))
-        self.fallback = Blend([1, 0.05], gap=0.5, steadiness=5.0, patience=16)
+        self.second = Blend([1, 1, 2, 0.5] + [1, 2] * blocked + [1] * bool(columns))
+        self.fallback = Blend([1, 0.08], gap=0.5, steadiness=5.0, patience=16)
         self.read, self.few = experts * (experts <= 96), experts * (experts <= 16)
-        self.pooled = Regression(22, 20, 1, 0.5, 12, level=True)
+        self.pooled = Regression(22, 20, 1, 0.65, 25, level=True)
         self.by_position = defaultdict(lambda: Regression(10 + self.read, 20, 0.999, 0, 2, False))
-        self.tilt = Tilt(experts)
+        self.tilt, self.block_tilt = Tilt(experts), Tilt(experts)
         self.forgetful = Regression(22 + self.few, 30, 0.997, 0.25, 12, level=True)
         self.member_regret = np.zeros(len(priors))
 
@@ -208,7 +208,7 @@ class Auto:
         return row
 
     def blend_members(self, row):
-        row.inverses = [self.inverses[0][row.name], self.inverses[1][row.cell]][: 1 + self.blocked]
+        row.inverses = [self.inverses[0][row.name], self.inverses[1][row.cell]]
         row.polys = [self.steady[row.position], self.drifting[row.cell]]
         distance = abs(row.raw - np.nanmedian(row.raw))
         typical = np.nanmean(distance)
@@ -235,14 +235,15 @@ class Auto:
             unit * (self.cell_outcomes.get(row.cell, blend) - blend),
             unit * series.usual_error.value * np.r_[1, row.level, abs(row.level), calendar(time)],
         ]
-        row.signals = signals = np.clip(signals, -12, 12)
+        row.signals = signals = np.clip(signals, -25, 25)
         distances = np.clip(unit * (row.x - blend), -reach, reach) * row.awake
         row.fits = [
             (self.pooled, signals),
             (self.by_position[row.position], np.r_[signals[:10], distances[: self.read]]),
             (self.tilt, np.clip(distances, -3, 3) * (not self.read)),
             (self.forgetful, np.r_[signals, distances[: self.few]]),
-        ][: 3 + self.blocked]
+            (self.block_tilt, np.clip(distances, -3, 3)),
+        ][: 5 if self.blocked else 3]
         moves = [0, *(fit.move(features) for fit, features in row.fits)]
         if self.context:
             moves.append(self.context.move(row))
@@ -297,7 +298,7 @@ class Auto:
             return (row.unit * (usual if level else size)) ** 2 if row.size else np.inf
 
         for (fit, features), target in zip(row.fits, targets[1:], strict=False):
-            if fit is self.tilt:
+            if isinstance(fit, Tilt):
                 fit.round.append((features * row.size / size, steps[0] / size))
             else:
                 fit.round.append((features, target, noise(fit.level)))

@@ -17,7 +17,7 @@ from hedgerow.stack.panel import Panel
 from hedgerow.stack.residuals import Residuals
 
 MOST_COLUMNS = 100
-TRUST, REGRESSION = ContextTrust(prior=2.0), ContextRegression(prior=0.5)
+TRUST, REGRESSION = ContextTrust(prior=2.0), ContextRegression()
 
 
 class ContextLayer(Record):

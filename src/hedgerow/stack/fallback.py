@@ -16,7 +16,7 @@ from hedgerow.stack.panel import Panel
 
 TOP = WarmAdaHedge(start=0.5, steadiness=5.0, patience=16)
 # The member's weight before any outcome, beside 1 for the stack.
-PRIOR = 0.05
+PRIOR = 0.08
 
 
 class Fallback(Record):

@@ -190,22 +190,29 @@ class Auto(Stack):
     """
 
     members: tuple[Weighting, ...] = (
-        Mean(prior=6.0, fallback=True),
-        RobustMean(prior=2.0),
-        InverseLoss(discount=0.9, scope="series", prior=2.0),
-        Member(scope="position", patience=32),
+        Mean(prior=4.0, fallback=True),
+        RobustMean(),
+        InverseLoss(discount=0.9, scope="series"),
+        Member(scope="position", patience=8),
         Member(discount=0.97, scope="cell"),
-        InverseLoss(discount=0.97, scope="cell", only="blocks"),
-        Member(discount=0.8, scope="position", gradient=False, only="quantiles"),
+        InverseLoss(discount=0.99, scope="cell"),
+        Member(discount=0.8, scope="position", gradient=False, prior=0.5, only="quantiles"),
     )
     top: Rule = WarmAdaHedge(patience=32)
     scope: Scope = "pool"
     corrections: tuple[Correction | Reshaping, ...] = (
-        RobustRegression(crowding=0.5, penalty=20.0),
+        RobustRegression(penalty=20.0, crowding=0.65, limit=25.0),
         RobustRegression(
-            scope="position", persistence=0.999, experts=96, level=False, limit=2.0, penalty=20.0
+            scope="position",
+            penalty=20.0,
+            persistence=0.999,
+            experts=96,
+            level=False,
+            limit=2.0,
+            prior=2.0,
         ),
-        Tilt(penalty=100.0, beyond=96),
+        Tilt(penalty=100.0, beyond=96, prior=0.5),
         RobustRegression(persistence=0.997, experts=16, crowding=0.25, only="blocks"),
+        Tilt(penalty=100.0, prior=2.0, only="blocks"),
         *RESHAPINGS,
     )

@@ -16,7 +16,7 @@ from hedgerow.stack.residuals import LARGEST_RESIDUAL, Residuals
 from hedgerow.stack.signals import CONSTANT, MONDAY, SIGNALS
 
 # The most that a signal counts for, in units of the series' mean absolute error.
-LARGEST_SIGNAL = 12.0
+LARGEST_SIGNAL = 25.0
 # After this many rounds, a filter of more than `AFFORDABLE` features learns from only some rounds,
 # so that its mean cost stops growing. Steps of the golden ratio pick them, and fit no season.
 SETTLED_AFTER, AFFORDABLE = 1000, 40
