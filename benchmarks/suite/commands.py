@@ -26,7 +26,9 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 def python(*arguments, **environment):
     """Runs Python, and returns its peak memory in bytes."""
     command = [sys.executable, "-S", "-c", LAUNCHER, sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    # An installed package has its bytecode, so a checkout must be allowed to keep it too.
+    environment = os.environ | environment | {"PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode:
         sys.exit(done.stderr)
     return int(done.stdout) * (1 if sys.platform == "darwin" else 1024)
@@ -97,7 +99,9 @@ def commands(bench):
 def startup(bench):
     # A copy of the package, since the installed one may hold a compiled cache.
     package = Path(hr.__file__).parent
-    shutil.copytree(package, bench.folder / "hedgerow", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        package, bench.folder / "hedgerow", ignore=shutil.ignore_patterns("__pycache__")
+    )
     folders = dict.fromkeys(["PYTHONPATH", "NUMBA_CACHE_DIR", "XDG_CACHE_HOME"], str(bench.folder))
     run = partial(hedgerow, "combine", EXAMPLE, **folders)
     heading("", "time")

@@ -93,9 +93,11 @@ def frames(bench):
         "a long table": case(long),
         "all revised a step later": revised(many_series, "1d"),
         "all revised 7 steps later": revised(many_series, "7d"),
-        "one series, all revised a step later": revised(one_series, "1h"),
     }
     bench.growth(cases, row_counts(bench))
+    # The slowest kind of replay: it goes back once for every row.
+    cases = {"one series, all revised a step later": revised(one_series, "1h")}
+    bench.growth(cases, [rows // 10 for rows in row_counts(bench)])
 
 
 def results(bench):

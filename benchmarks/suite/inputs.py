@@ -56,7 +56,9 @@ def with_faults(table):
 def two_versions(table, lag):
     """A truth in which every outcome is corrected after `lag`."""
     first = table.select("series", "time", "y", as_of="time")
-    return pl.concat([first, first.with_columns(pl.col("y") + 1, pl.col("as_of").dt.offset_by(lag))])
+    return pl.concat(
+        [first, first.with_columns(pl.col("y") + 1, pl.col("as_of").dt.offset_by(lag))]
+    )
 
 
 def hub_tables(weeks):

@@ -21,16 +21,14 @@ def play_with_context(live, context, rows, outcomes):
         live.update(outcome)
 
 
-def play_keyed(times, rows, outcomes, series=1, revise_every=0, alerts_every=0):
+def play_keyed(times, rows, outcomes, series=1, revise_every=0):
     live = hr.Combiner()
     for index, (row, outcome) in enumerate(zip(rows, outcomes, strict=True), 1):
         which = {"series": index % series, "key": times[(index - 1) // series]}
         live.predict(row, **which)
         live.update(outcome, **which)
         if revise_every and index % revise_every == 0:
-            live.update(outcome + 1, **which)
-        if alerts_every and index % alerts_every == 0:
-            _ = live.alerts
+            live.update(outcome, series=0, key=times[index - 8])
 
 
 def allocate(live, rows, _):
@@ -54,8 +52,7 @@ def rounds(bench):
         "Auto, 5 context columns": lambda rows, outcomes: play_with_context(
             hr.Combiner(), context[: len(rows)], rows, outcomes
         ),
-        "Auto, 1 outcome in 100 revised": partial(play_keyed, times, revise_every=100),
-        "Auto, alerts read every round": partial(play_keyed, times, alerts_every=1),
+        "Auto, 1 outcome in 500 revised": partial(play_keyed, times, revise_every=500),
         "Allocator": lambda *stream: allocate(hr.Allocator(experts=MODELS), *stream),
     }
     cases = {
