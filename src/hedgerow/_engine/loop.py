@@ -41,7 +41,7 @@ class Call(NamedTuple):
     # By event: its row, and its code.
     event_rows: int = 0
     event_codes: int = 0
-    # By row. Those that `ROW_INPUTS` describes are each a `Source`; the others are plain arrays.
+    # By row. Those that `rows.py` describes are each a `Source`; the others are plain arrays.
     series_of_row: int = 0
     position_of_row: int = 0
     source: int = 0

@@ -15,8 +15,6 @@ input. Settling sees none of them, so a step keeps what it needs in `issued` fie
 from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import int8s
 
-ROW_INPUTS = ("degrees", "bands", "context", "limits")
-"""The inputs that callers give, and the ledger remembers. The clock follows from a row's time."""
 NUMBER, CATEGORY = 0, 1
 FLOOR, CAP = 0, 1
 

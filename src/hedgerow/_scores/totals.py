@@ -221,16 +221,6 @@ def add_up(setup: Setup, series_count: int, parts: Sequence[Part]) -> tuple[Tota
     return Totals.of(memory), losses
 
 
-def row_losses(setup: Setup, source: Source, outcomes: Floats, forecasts: Floats) -> Floats:
-    """(rows, 3 + experts): the losses of the combination, the mean, the median and each expert."""
-    plain, experts = (np.full((source.rows, width), np.nan) for width in (3, source.experts))
-    part = Part(
-        source, np.ascontiguousarray(outcomes, float), np.ascontiguousarray(forecasts, float)
-    )
-    part.judge(blank_memory(_judging(setup), 1), trace=plain, weights=experts)
-    return np.hstack([plain, experts])
-
-
 def expert_losses(setup: Setup, part: Part, expert: int) -> Floats:
     """One expert's loss in each row, without reading the others; NaN where it is not scored."""
 

@@ -16,13 +16,10 @@ from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import Matrix, Vector, blocks
 from hedgerow._util.checks import whole
 from hedgerow.rules.base import Setup
+from hedgerow.stack.members import BENEFIT_OF_DOUBT
+from hedgerow.stack.panel import HEAVIEST
 from hedgerow.stack.parts import Proposer, Scope, check_scope
 from hedgerow.stack.reshaping import Candidates, Reshaping
-
-# An expert's record starts with this many rounds of the plain mean's loss.
-BENEFIT_OF_DOUBT = 3.0
-# A row's losses are scaled to at most 1 for the plain mean, and to at most this for an expert.
-HEAVIEST = 25.0
 
 
 @step
