@@ -28,7 +28,7 @@ _ENGINES = {"pyspark": "spark", "dask": "dask"}
 
 
 def combine(
-    forecasts: Any,
+    forecasts: Any = None,
     y: Any = None,
     *,
     rule: RuleLike | None = None,
@@ -71,7 +71,8 @@ def combine(
         forecasts: a pandas, polars or Arrow table, or a file; a list of them, or a dict with one
             for each model; or an array (rows, experts) or (rows, experts, levels or classes). An
             empty cell is an expert asleep. A Spark or Dask dataframe gives a lazy result, with
-            `table`, `weight_table`, `scores`, `alerts`, `state` and `save`.
+            `table`, `weight_table`, `scores`, `alerts`, `state` and `save`. Leave it out to send a
+            running job only `truth` or `retract`.
         y: the outcomes, or the name of their column ("y"). An empty one is not yet known.
         rule: a rule or its name; by default `Auto()`.
         loss: "square" (default), "absolute", "percentage", "pinball:quantile=0.9", "log", "brier",
@@ -118,7 +119,11 @@ def combine(
     """
     named = isinstance(y, (str, int))
     engine = _engine_of(type(forecasts))
-    has_columns = engine or are_tables(forecasts)
+    if forecasts is None and (resume is None or (truth is None and retract is None)):
+        raise HedgerowError(
+            "There are no forecasts. Only a resume with truth or retract needs none."
+        )
+    has_columns = engine or forecasts is None or are_tables(forecasts)
     beside = {} if has_columns or context is None else context_of_arrays(context)
     given = read_settings(
         {
@@ -151,7 +156,8 @@ def combine(
         run.batch.alerts += alerts
         return Result(run, timed=timed)
 
-    from hedgerow.tables.combining import Request, combine_table
+    from hedgerow.tables.combining import combine_table
+    from hedgerow.tables.request import Request
 
     outcomes = None if named else y
     request = Request(

@@ -12,7 +12,7 @@ from hedgerow._job.job import Job
 from hedgerow._job.keys import recognise_rounds
 from hedgerow._job.ledger import BEFORE_CHECKPOINT, FOREVER, NEVER, column, open_rows
 from hedgerow._job.matching import Matching, imply_issue_times, match, refuse_change
-from hedgerow._job.notices import about_rows, old_row_alerts
+from hedgerow._job.notices import about_rows, old_row_alerts, unmatched_retractions
 from hedgerow._job.outcomes import Changes, gather_outcomes
 from hedgerow._job.replay import misplaced_units, replay
 from hedgerow._job.rows import check_clock, gather_rows
@@ -159,6 +159,7 @@ def _account(
         "retracted": changes.retracted,
         "unmatched": int(np.count_nonzero(unmatched)),
     }
+    run.notices = unmatched_retractions(job, changes.unplaced)
     if not ledger:
         return
     scored = np.isnan(ledger["outcome"]) & ~np.isnan(run.rows["outcome"][count:])
@@ -172,7 +173,7 @@ def _account(
         run.marks[name][count:][run.marks[name][count:] == ledger[name]] = 0
     late = "it came after outcomes that can no longer be unlearned, so it has no forecast."
     changed = "its values changed after its outcome came, so it keeps its first forecast."
-    run.notices = [
+    run.notices += [
         *old_row_alerts(run, too_old, changes.unplaced),
         *about_rows(run, "too_late", np.flatnonzero(issues.late), late),
         *about_rows(run, "too_late", issues.kept_back, changed),

@@ -55,7 +55,7 @@ class Batch:
     source: Source
     outcomes: Floats
     inputs: dict[str, Source] = field(default_factory=dict)
-    """Those of the engine's `ROW_INPUTS` that the rows have."""
+    """The inputs of `_engine/rows.py` that the rows have."""
     series: Codes | None = None
     """Each row's index into `series_names`; None for a single series."""
     series_names: Sequence[str] = ("",)

@@ -149,7 +149,7 @@ def _compared(job: Job, batch: Batch, repeats: Codes, entries: Codes) -> tuple[F
         return (nothing := np.empty((0, len(job.experts)), bool)), nothing
     given, held = batch.source.take(repeats), job.ledger["values"][entries]
     new, was_absent = differs(given, held) & ~np.isnan(given), np.isnan(held)
-    return np.any(new & ~was_absent, axis=1), np.any(new & was_absent, axis=1)  # type: ignore[return-value]
+    return np.any(new & ~was_absent, axis=1), np.any(new & was_absent, axis=1)
 
 
 def refuse_change(job: Job, batch: Batch, matching: Matching) -> HedgerowError:

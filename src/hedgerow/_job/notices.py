@@ -44,6 +44,16 @@ def about_rows(run: "Run", kind: str, rows: Any, what: str) -> list[Alert]:
     return about(run.job, kind, run.rows["series"][rows], run.rows["time"][rows], "row", what)
 
 
+def unmatched_retractions(job: Job, unplaced: Outcomes | None) -> list[Alert]:
+    """Retractions of times for which the job has no row, nor ever had."""
+    if unplaced is None:
+        return []
+    series, time = unplaced.series, unplaced.time
+    stray = np.isnan(unplaced.value) & ~are_sealed(job, series, time)
+    what = "the job has no such row, so nothing was withdrawn."
+    return about(job, "unmatched_retraction", series[stray], time[stray], "retraction", what)
+
+
 def old_row_alerts(run: "Run", too_old: Flags, unplaced: Outcomes | None) -> list[Alert]:
     """Rows and outcomes from before the window, unless they are just the same history again."""
     job, batch, rows = run.job, run.batch, np.flatnonzero(too_old)

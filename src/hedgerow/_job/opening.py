@@ -19,6 +19,8 @@ def open_job(saved: Job | None, given: Mapping[str, Any]) -> Job:
         return Job(new_settings(given))
     before = saved.settings.level
     saved.settings = resumed_settings(saved.settings, given, saved.has_run)
+    if dropped := {*saved.context}.difference(saved.settings.context):
+        saved.ignored = sorted({*saved.ignored, *dropped})  # so that none is taken for a newcomer
     change_levels(saved, before)
     return saved
 

@@ -88,7 +88,6 @@ def gather_outcomes(job: Job, batch: Batch, rows: Columns, matching: Matching) -
     waiting, before = _waiting(ledger, holder - count), held["outcome"].copy()
     given = joined([waiting, sent])
     changes = _changes(given, held, has_had)
-    touched = np.unique(given.row)
 
     def members(groups: Ticks) -> tuple[Ticks, Ticks]:
         """Each row of each group, and which of `groups` it is from."""
@@ -97,7 +96,7 @@ def gather_outcomes(job: Job, batch: Batch, rows: Columns, matching: Matching) -
         return order[starts[groups][which] + within].astype(np.int64), which
 
     has_new_row = np.zeros(len(starts), bool)
-    has_new_row[group_of[order[order < count]]] = has_new_row[touched] = True
+    has_new_row[group_of[order[order < count]]] = has_new_row[given.row] = True
     sharing = members(np.flatnonzero(has_new_row))[0]
     for name, values in held.items():
         rows[name][sharing] = values[group_of[sharing]]

@@ -5,6 +5,7 @@ a copy, which trails just far enough behind to precede every outcome that is sti
 So if outcomes are revised after d blocks, the events run d + 1 times.
 """
 
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -123,26 +124,31 @@ def _runners(run: Run, schedule: Schedule) -> tuple[Runner, Runner]:
     """
     job, count, total = run.job, run.batch.source.rows, len(run.rows["series"])
     outputs = {name: np.zeros((total, *each.shape[1:])) for name, each in run.outputs.items()}
-    outputs["forecast"] = given = blank("forecast", *outputs["forecast"].shape)
     run.outputs = {name: each[:count] for name, each in outputs.items()}
     run.replayed = {name: each[count:] for name, each in outputs.items()}
-    engine = EngineRows(job, run.batch, run.rows, sources(job, run.batch, with_ledger=True), given)
-    runner = engine.runner(job.memories, schedule, outputs | run.of_settling)
+    # Regret is counted on the forecasts that were given: so far only the ledger's rows have one.
+    earlier = blank("forecast", *outputs["forecast"].shape)
+    earlier[count:] = job.ledger.get("forecast", np.nan)
+    outputs["forecast"][:] = earlier
+    inputs, given = sources(job, run.batch, with_ledger=True), outputs["forecast"]
+    runner = EngineRows(job, run.batch, run.rows, inputs, earlier).runner(
+        job.memories, schedule, outputs | run.of_settling
+    )
     settling = {name: each for name, each in run.of_settling.items() if name not in MARKS[1:]}
-    again = engine.runner(job.memories, schedule, room_for_results(job, total) | settling)
-    if not job.ledger:
-        return runner, again
-    given[count:] = earlier = job.ledger["forecast"]
-    events = schedule.rows
+
+    @cache
+    def repeater() -> Runner:
+        engine = EngineRows(job, run.batch, run.rows, inputs, given)
+        return engine.runner(job.memories, schedule, room_for_results(job, total) | settling)
 
     def first_time(cuts: list[int]) -> None:
         runner(cuts)
         # The ledger's rows keep the forecasts that they were given, and their marks.
-        assert events is not None
-        logged = events[cuts[0] : cuts[-1]]
+        assert schedule.rows is not None
+        logged = schedule.rows[cuts[0] : cuts[-1]]
         logged = logged[logged >= count]
-        given[logged] = earlier[logged - count]
+        given[logged] = earlier[logged]
         for name in run.marks.keys() & MARKS[1:]:
             run.marks[name][logged] = 0
 
-    return first_time, again
+    return first_time if job.ledger else runner, lambda cuts: repeater()(cuts)

@@ -17,7 +17,7 @@ from hedgerow._util.arrays import Codes, Flags, Floats, Ticks
 from hedgerow._util.ticks import DATED
 from hedgerow.errors import HedgerowError, StateError
 
-_CLOCKS = {
+CLOCKS = {
     "count": "no time column",
     "integer": "whole numbers as times",
     "decimal": "fractional numbers as times",
@@ -30,16 +30,14 @@ def check_clock(job: Job, batch: Batch) -> None:
     """Refuse times that cannot be compared with each other, or with the job's."""
     kind, settings = batch.time.kind if batch.time else "count", job.settings
     if job.clock not in (None, kind):
-        raise StateError(
-            f"The state has {_CLOCKS[job.clock]}, but these rows have {_CLOCKS[kind]}."
-        )
+        raise StateError(f"The state has {CLOCKS[job.clock]}, but these rows have {CLOCKS[kind]}.")
     job.clock = kind
     for name, clock in [(settings.issued, batch.issued), (settings.known, batch.known)]:
         if name and not batch.time:
             raise HedgerowError(f"The column {name!r} needs a time column to be compared with.")
         if clock and clock.kind != kind and (clock.missing is None or not clock.missing.all()):
             raise HedgerowError(
-                f"The column {name!r} has {_CLOCKS[clock.kind]}, but the rows have {_CLOCKS[kind]}."
+                f"The column {name!r} has {CLOCKS[clock.kind]}, but the rows have {CLOCKS[kind]}."
             )
 
 

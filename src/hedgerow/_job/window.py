@@ -132,6 +132,7 @@ def _end(job: Job, rows: Columns, ordering: Ordering, count: int) -> Ticks:
 def _first_kept(job: Job, steps: Timeline, timing: Timing, pools: Codes, end: Ticks) -> Ticks:
     """The first step of each window that ends at `end`."""
     window, inside = job.settings.window, np.minimum(end, len(steps.time) - 1)
+    cut: Codes | Ticks
     if isinstance(window, Duration):
         cut = first_reaching(steps.pool, steps.later(window), pools, steps.on(window)[inside])
     elif window:

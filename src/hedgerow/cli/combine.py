@@ -21,6 +21,10 @@ from hedgerow.errors import HedgerowError
 
 def run(flags: Namespace) -> int:
     check_paths(flags)
+    if not (flags.file or (flags.state and (flags.truth or flags.retract))):
+        raise HedgerowError(
+            "Name a FILE of forecasts. Only --state with --truth or --retract needs none."
+        )
     if flags.by and not flags.evaluate:
         raise HedgerowError("--by breaks down the table of --evaluate FILE, which is missing.")
     with locked(flags.state) if flags.state else nullcontext():

@@ -48,16 +48,16 @@ def _input_paths(flags: Namespace) -> list[str]:
 
 def read_forecasts(
     flags: Namespace, keys: Sequence[str] = ()
-) -> tuple[list[FileTable] | Path, list[FileTable] | None]:
+) -> tuple[list[FileTable] | Path | None, list[FileTable] | None]:
     """The forecasts (a hub's folder is left to the library), and the tables of `--truth`."""
     keys = [*keys, *(flags.series or ()), *(flags.pool or ())]
-    first, *others = _input_paths(flags)
-    forecasts = (
-        Path(first)
-        if not others and first != STANDARD_STREAM and Path(first).is_dir()
-        else [replace(_read(flags, path, keys), model=name) for name, path in _named_inputs(flags)]
-    )
-    return forecasts, [_read(flags, path, keys) for path in flags.truth or ()] or None
+    paths, forecasts = _input_paths(flags), None
+    if len(paths) == 1 and paths[0] != STANDARD_STREAM and Path(paths[0]).is_dir():
+        forecasts = Path(paths[0])
+    tables = [] if forecasts else _named_inputs(flags)
+    files = [replace(_read(flags, path, keys), model=name) for name, path in tables]
+    truth = [_read(flags, path, keys) for path in flags.truth or ()]
+    return forecasts or files or None, truth or None
 
 
 def write_tables(tables: Mapping[str, pl.DataFrame]) -> None:

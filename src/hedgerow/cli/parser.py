@@ -110,7 +110,7 @@ def build_parser() -> ArgumentParser:
             "a daily job": "--state --window --reissue --retract --strict",
             "reading": f"file {_READING}",
         },
-        file=_SEVERAL,
+        file=_SEVERAL | {"nargs": "*"},
     )
     add_flags(
         add("allocate", _ALLOCATE),

@@ -23,13 +23,11 @@ from hedgerow.tables.hubs.batch import read_hub_batch
 from hedgerow.tables.hubs.columns import MODEL, is_hub
 from hedgerow.tables.long import LongTable
 from hedgerow.tables.request import Request
-from hedgerow.tables.settling import as_polars, read_batch
+from hedgerow.tables.settling import as_polars, no_rows, read_batch
 from hedgerow.tables.shaping import found, widened, with_roles
 from hedgerow.tables.sources import Input, as_one, open_inputs, stacked
 from hedgerow.tables.times import Times
 from hedgerow.tables.times.clock_changes import unfold_repeated_hour
-
-__all__ = ["Request", "combine_table"]
 
 Render = Callable[[Any], Any] | None
 
@@ -44,6 +42,8 @@ def combine_table(
         truth=as_one(request.truth, keys, "truth"),
         retract=as_one(request.retract, keys, "retract"),
     )
+    if tables is None and request.saved:
+        tables = no_rows(request.saved)
     inputs = [] if is_path(tables) and Path(tables).is_dir() else open_inputs(tables, keys)
     render: Render
     if not inputs or is_hub(inputs[0].frame.names):

@@ -12,6 +12,8 @@ from hedgerow._job.inputs import is_path
 from hedgerow._job.job import Job
 from hedgerow._job.ledger import FOREVER
 from hedgerow._job.opening import code_outcomes
+from hedgerow._job.rows import CLOCKS
+from hedgerow.alerts import alert
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.batches import Stacked, batch_from_table
 from hedgerow.tables.columns import class_labels
@@ -20,6 +22,7 @@ from hedgerow.tables.long import LongTable
 from hedgerow.tables.request import Request
 from hedgerow.tables.times import read_times
 from hedgerow.tables.truth import VERSION, Truth
+from hedgerow.tables.zones import in_zone
 
 _WITHDRAWN = "hedgerow withdrawn"
 
@@ -56,24 +59,41 @@ def read_batch(
         stacked=stacked,
     )
     if outcomes is not None and (job.ledger or is_dated):
+        _check_kind(job, batch, outcomes, "the truth")
         batch.truth = _Versions(job, outcomes, is_dated)
     if request.retract is not None:
         keys = [*job.settings.pool, *job.settings.series]
-        add_retractions(job, batch, as_polars(request.retract, keys), request.time_format)
+        table = as_polars(request.retract, keys)
+        add_retractions(job, batch, table, request.time_format, has_all_series=True)
     return job, batch
 
 
-def add_retractions(job: Job, batch: Batch, table: pl.DataFrame, time_format: str | None) -> None:
-    """Withdraw the outcomes of the series and times that `table` lists."""
+def no_rows(job: Job) -> pl.DataFrame:
+    """The table of a call that brings only a truth or retractions."""
+    settings = job.settings
+    return pl.DataFrame(
+        schema=dict.fromkeys([*settings.pool, *settings.series, *settings.time], pl.String)
+    )
+
+
+def add_retractions(
+    job: Job,
+    batch: Batch,
+    table: pl.DataFrame,
+    time_format: str | None,
+    *,
+    has_all_series: bool = False,
+) -> None:
+    """Withdraw the outcomes of the series and times that `table` lists.
+
+    Only a job that `has_all_series`, as a partition does not, can tell that one is unknown.
+    """
     settings, frame = job.settings, Frame(table)
     if not settings.time:
         raise HedgerowError("retract is matched by time, so the forecasts need a time column.")
     keys = list(dict.fromkeys([*settings.pool, *settings.series]))
-    if lacking := [
-        name
-        for name in settings.series
-        if not frame.find(name) and len(job.series) != 1 and name not in settings.pool
-    ]:
+    lacking = [name for name in settings.series if not (frame.find(name) or name in settings.pool)]
+    if lacking and len(job.series) != 1:
         raise HedgerowError(
             f"retract has no column {listing(lacking)} to say which series it means."
         )
@@ -87,10 +107,18 @@ def add_retractions(job: Job, batch: Batch, table: pl.DataFrame, time_format: st
         labels=False,
         time_format=time_format,
         preferred=job.time_format,
+        timezone=settings.timezone,
     )
-    if len(table) and batch.time and withdrawn.kind != batch.time.kind:
-        raise HedgerowError("The times in retract are not of the same kind as the forecasts'.")
-    batch.retractions = _Versions(job, withdrawn, is_dated=False, withdraws=True)
+    _check_kind(job, batch, withdrawn, "retract")
+    batch.retractions = _Retractions(job, withdrawn, has_all_series)
+
+
+def _check_kind(job: Job, batch: Batch, table: Truth, name: str) -> None:
+    kind = batch.time.kind if batch.time and batch.source.rows else job.clock
+    if len(table.outcomes) and kind and table.kind != kind:
+        raise HedgerowError(
+            f"The forecasts have {CLOCKS[kind]}, but {name} has {CLOCKS[table.kind]}."
+        )
 
 
 class _Joined(Frame):
@@ -120,6 +148,7 @@ def _joined(
         raise HedgerowError("The truth is matched by time, so the forecasts need a time column.")
     pieces = [frame[frame.require(name, "time")] for name in time]
     times = read_times(pieces, request.time_format, saved.time_format if saved else None)
+    times = in_zone(times, request.setting("timezone"))
     series = list(dict.fromkeys([*request.setting("pool", ()), *request.setting("series", ())]))
     keys = pl.DataFrame([frame[frame.require(name, "series")].alias(name) for name in series])
     truth = Truth(
@@ -130,7 +159,8 @@ def _joined(
         known=known,
         labels=_may_take_labels(frame, request),
         time_format=request.time_format,
-        preferred=times.format,
+        preferred=times.format or (saved.time_format if saved else None),
+        timezone=request.setting("timezone"),
     )
     running = bool(saved and saved.has_run)
     found = truth.match(keys, times, running)
@@ -155,24 +185,42 @@ def _may_take_labels(frame: Frame, request: Request) -> bool:
     return bool(request.setting("classes") or class_labels(frame.names))
 
 
+def _keys_of(job: Job, names: list[str], table: Truth) -> pl.DataFrame:
+    """A job's series, each named by its pool and itself, as the key columns that `table` has."""
+    settings, parts = job.settings, pl.Series(names).str.split(SEPARATOR).list
+    # Counted from the end, since a pool without columns still has a name.
+    roles = [*settings.pool, *(settings.series or [""])][::-1]
+    keys = {name: parts.get(-1 - roles.index(name)) for name in table.keys}
+    return pl.DataFrame(keys or {"": names})
+
+
 @dataclass(frozen=True)
 class _Versions:
-    """Looks up all that a second table says of a job's series."""
+    """Looks up all that the truth says of a job's series."""
 
     job: Job
     truth: Truth
     is_dated: bool
-    withdraws: bool = False
 
     def __call__(self, names: list[str]) -> Outcomes:
-        settings, parts = self.job.settings, pl.Series(names).str.split(SEPARATOR).list
-        # Counted from the end, since a pool without columns still has a name.
-        roles = [*settings.pool, *(settings.series or [""])][::-1]
-        keys = {name: parts.get(-1 - roles.index(name)) for name in self.truth.keys}
-        series, ticks, dates, values = self.truth.of_series(pl.DataFrame(keys or {"": names}))
-        coded = np.full(len(series), np.nan)
-        if not self.withdraws:
-            coded = code_outcomes(self.job, cells_of(values), lambda _: "In the truth")
+        series, ticks, dates, values = self.truth.of_series(_keys_of(self.job, names, self.truth))
+        coded = code_outcomes(self.job, cells_of(values), lambda _: "In the truth")
         return Outcomes(
             series, ticks, dates if self.is_dated else np.full(len(dates), FOREVER), coded
         )
+
+
+@dataclass(frozen=True)
+class _Retractions:
+    """Looks up the outcomes that are withdrawn: each is an empty version without a date."""
+
+    job: Job
+    table: Truth
+    has_all_series: bool
+
+    def __call__(self, names: list[str]) -> Outcomes:
+        keys = _keys_of(self.job, names, self.table)
+        if self.has_all_series and (unknown := self.table.without_series(keys)):
+            alert("unmatched_retraction", f"The job has no series {unknown}, so none is retracted.")
+        series, ticks, _, _ = self.table.of_series(keys)
+        return Outcomes(series, ticks, np.full(len(ticks), FOREVER), np.full(len(ticks), np.nan))

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from hedgerow._util.arrays import Codes, Ticks
-from hedgerow._util.ticks import show_time
+from hedgerow._util.ticks import DATED, DAY, show_time
 from hedgerow.alerts import alert
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.frames import TEXT, Frame, without_nan
 from hedgerow.tables.long import LongTable, first_column
 from hedgerow.tables.times import Times, read_times
+from hedgerow.tables.zones import in_zone
 
 OUTCOME_COLUMNS = ("y", "observation", "oracle_value")
 TIME_COLUMNS = ("target_end_date", "target_date", "time", "ds", "date")
@@ -45,6 +46,7 @@ class Truth:
         labels: bool,
         time_format: str | None,
         preferred: str | None,
+        timezone: str | None,
     ) -> None:
         """`labels` says that outcomes are not numbers. `known` may name the column of versions."""
         frame = Frame(table.frame)
@@ -56,6 +58,7 @@ class Truth:
             own_time = _time_columns(frame, time)
             self.column = _outcome_column(frame, target, (*own_time, *keys.values()))
             times = read_times([frame[name] for name in own_time], time_format, preferred)
+            times = in_zone(times, timezone)
             order = None if dates is None else read_times([dates], time_format)
             versions = table.frame.select(
                 *(_plain(frame[found]).alias(name) for name, found in keys.items()),
@@ -103,6 +106,13 @@ class Truth:
         index, ticks, dates = (found[name].to_numpy() for name in (_SERIES, _TICK, _ORDER))
         return index.astype(np.int32), ticks, dates.astype(np.int64), found[_OUTCOME]
 
+    def without_series(self, keys: pl.DataFrame) -> str:
+        """Names the series that this table has and `keys` lacks; empty if there are none."""
+        if not self.keys:
+            return ""
+        others = self._places.join(pl.DataFrame(self._respelled(keys)), self.keys, "anti")
+        return _show(others.select(self.keys)) if len(others) else ""
+
     def match(self, keys: pl.DataFrame, times: Times, running: bool) -> pl.Series:
         """`find`, but refusing tables that cannot be meant for each other.
 
@@ -125,12 +135,14 @@ class Truth:
         return found
 
     def is_one_download(self, times: Times) -> bool:
-        """Whether a single date, after the first forecast's time, stamps the whole table.
+        """Whether a single date, after more than a day of forecasts, stamps the whole table.
 
         That is when it was fetched, and says nothing of when each outcome came out.
         """
         dates = self._versions[_ORDER].unique()
-        return len(dates) == 1 and bool(len(times.ticks)) and bool(dates[0] > times.ticks.min())
+        if len(dates) != 1 or not len(before := times.ticks[times.ticks < dates[0]]):
+            return False
+        return bool(np.ptp(before) >= (DAY if times.kind in DATED else 1))
 
     def _respelled(self, keys: pl.DataFrame) -> list[pl.Series]:
         with blaming_truth():

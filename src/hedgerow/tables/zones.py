@@ -28,7 +28,7 @@ def in_zone(times: Times, timezone: str | None) -> Times:
 
     Times without a zone may be UTC or local, so "UTC to Europe/Paris" has to say that they are UTC.
     """
-    if timezone is None:
+    if timezone is None or not len(times.ticks):
         return times
     zone = timezone.removeprefix(_FROM_UTC)
     if times.kind not in DATED:

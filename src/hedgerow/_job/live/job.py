@@ -24,6 +24,7 @@ from hedgerow._job.live.holding import Holding
 from hedgerow._job.live.roster import Roster
 from hedgerow._job.running import room_for_marks, room_for_outputs, wiring
 from hedgerow._job.suspects import marked_alerts, suspect_alerts
+from hedgerow._util.arrays import Floats
 from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.rules.running import Regrets
@@ -70,7 +71,8 @@ class LiveJob:
         tickets = (round.ticket for round in books.with_tickets())
         self.row = row = SingleRow(job.memories, cells, _wired, tickets)
         self.values, self.result = row.cells["values"][0], row.cells["forecast"][0].data
-        self.first_component, self.forecast = self.values[0], row.cells["forecast"][0]
+        self.first_component = self.values[0]
+        self.forecast: Floats = row.cells["forecast"][0]
         self.clock: Any = row.cells["inputs/clock"][0, 0].data
         # The causes and then the marks come last, and must be 0 before each issue.
         offsets = {name: field[1] for name, field in (row.record.dtype.fields or {}).items()}
