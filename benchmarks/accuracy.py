@@ -10,7 +10,9 @@ baseline is this library's ML-Poly. The output is Markdown.
 import argparse
 import csv
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -55,26 +57,24 @@ def read_baselines(path: Path) -> dict[str, float]:
 def ablations() -> dict[str, Method]:
     """`Auto`, then `Auto` with one thing left out."""
     auto = hr.Auto()
-    members = {
+    parts: dict[str, Callable[[Any], bool]] = {
         "the robust mean": lambda part: isinstance(part, RobustMean),
         "inverse losses": lambda part: isinstance(part, InverseLoss),
         "ML-Poly on gradients": lambda part: isinstance(part, Member) and part.gradient,
         "ML-Poly on losses": lambda part: isinstance(part, Member) and not part.gradient,
+        "the pool's regression": lambda part: part == auto.corrections[0],
+        "the position's regression": lambda part: part == auto.corrections[1],
+        "the corrections for blocks": lambda part: part.only == "blocks",
     }
     variants: dict[str, Method] = {"nothing": auto}
-    for name, dropped in members.items():
-        variants[name] = replace(auto, members=tuple(m for m in auto.members if not dropped(m)))
-    names = ["the pool's regression", "the position's regression", "the tilt"]
-    for name, left_out in zip(names, auto.corrections, strict=True):
-        kept = tuple(part for part in auto.corrections if part != left_out)
-        variants[name] = replace(auto, corrections=kept)
-    # What is left of the corrections when there are too many experts for the regression.
-    pooled, by_position, tilt = auto.corrections
-    blind = replace(by_position, experts=0)  # type: ignore[call-arg]
-    variants["experts in the regression"] = replace(auto, corrections=(pooled, blind, tilt))
-    variants["those and the tilt"] = replace(auto, corrections=(pooled, blind))
+    for name, dropped in parts.items():
+        members, corrections = (
+            tuple(filterfalse(dropped, layer)) for layer in (auto.members, auto.corrections)
+        )
+        variants[name] = replace(auto, members=members, corrections=corrections)
+    members = tuple(replace(member, fallback=False) for member in auto.members)
+    variants["the fallback"] = replace(auto, members=members)
     variants["all corrections (`convex=True`)"] = replace(auto, convex=True)
-    variants["the screen"] = replace(auto, screen=None)
     return variants
 
 

@@ -93,6 +93,17 @@ def test_dozens_of_idle_columns_leave_the_useful_ones_their_gain():
     assert late_loss(combine(table, [*COLUMNS, *noise]), table) < 0.1 * without
 
 
+def test_a_rare_promotion_of_many_usual_errors_is_learned_across_a_panel():
+    random = np.random.default_rng(0)
+    promoted, sizes = random.random((300, 30)) < 0.03, random.lognormal(5, 1, 30)
+    outcomes = sizes * (1 + promoted + random.normal(0, 0.05, (300, 30)))
+    forecasts = sizes[:, None] * random.normal(1, 0.05, (300, 30, 3))
+    table = as_table(forecasts, outcomes).with_columns(promoted=promoted.ravel())
+    lifts = hr.combine(table, context=["promoted"]).forecast.reshape(300, 30)[200:] / sizes - 1
+    assert lifts[promoted[200:]].mean() > 0.85
+    assert abs(lifts[~promoted[200:]]).mean() < 0.02
+
+
 def test_too_many_columns_are_refused():
     with pytest.raises(hr.HedgerowError, match="at most 100 context columns"):
         hr.combine(np.ones((5, 2)), np.ones(5), context=np.ones((5, 101)))

@@ -297,13 +297,15 @@ class Auto:
         def noise(level):
             return (row.unit * (usual if level else size)) ** 2 if row.size else np.inf
 
-        for (fit, features), target in zip(row.fits, targets[1:], strict=False):
+        for index, (fit, features) in enumerate(row.fits, 1):
             if isinstance(fit, Tilt):
                 fit.round.append((features * row.size / size, steps[0] / size))
             else:
-                fit.round.append((features, target, noise(fit.level)))
+                fit.round.append((features, targets[index], noise(fit.level)))
         if self.context:
-            self.context.teach_correction(row, targets[-1], noise(True))
+            stretch = max(1, abs(y - row.options[-1]) / max(size, abs(steps[-1])))
+            target = row.unit * (row.options[-1] - row.blend + stretch * steps[-1])
+            self.context.teach_correction(row, target, stretch * noise(True))
 
         series.trend.add(steps[0])
         self.cells[row.cell].add(steps[0])

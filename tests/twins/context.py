@@ -120,7 +120,7 @@ class Context:
         ):
             if isinstance(cell, str):
                 ways = {("plain", bin): 1, ("level", bin): row.level, ("last", last): 1}
-                yield {name: 2 * size * value for name, value in ways.items() if name[1]}
+                yield {name: 5 * size * value for name, value in ways.items() if name[1]}
             else:
                 terms = np.r_[curve(score), row.level * curve(score), curve(score) - curve(before)]
                 yield {} if bin is None else dict(enumerate(size * terms))
@@ -134,7 +134,7 @@ class Context:
             (now if was is None or bin is None else then, was)
             for (now, bin), (then, was) in zip(self.read(row), last, strict=True)
         ]
-        return np.clip(self.fit(row, position), -12, 12)
+        return np.clip(self.fit(row, position), -200, 200)
 
     def fit(self, row, position):
         pairs = zip(position.columns, self.terms(row), strict=True)

@@ -17,7 +17,7 @@ BINS = 32
 MISSING = 0
 # Scores at which a number's bin changes. They lie just off the values that flags and counts take.
 _LOW, _MIDDLE, _HIGH, _TOP = -1.501, 0.001, 1.501, 3.001
-# A number is wild if it lies this many ranges outside the range so far, or more while few are known.
+# A wild number lies this many ranges outside the range so far, or more while few are known.
 _WILD_RANGES, _WILD_RANGES_AT_FIRST, _WILD_AFTER = 4.0, 1000.0, 8
 # A column that has been wild for this many rows in a row has changed its units, and starts afresh.
 _LONGEST_WILD_RUN = 200

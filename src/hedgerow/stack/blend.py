@@ -48,7 +48,8 @@ class SteadyBlend(Blend):
             # The rows of a round err together. A larger gap lowers the rate, and is still a bound.
             least_gap = self.steadiness * (rounds.waiting - 1)
             rounds.close(self.shares)
-            rounds.rule.gap_sum = max(rounds.rule.gap_sum, least_gap)
+            rule: Any = rounds.rule
+            rule.gap_sum = max(rule.gap_sum, least_gap)
             rounds.play(self.shares)
             self.ready = True
 

@@ -1,6 +1,7 @@
 """What context adds to a stack: one more member, and one more correction if it makes any."""
 
 import math
+from typing import Any
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.context import Context, context_reader
@@ -109,7 +110,7 @@ def context_layer(setup: Setup, member: int, correction: int | None) -> Spec:
     """The layer whose member and correction have these places in their blends."""
     if not setup.context:
         return Spec(ContextLayer)
-    parts = {"context": context_reader(), "trust": TRUST.state(setup, member)}
+    parts: dict[str, Any] = {"context": context_reader(), "trust": TRUST.state(setup, member)}
     if correction is None:
         return Spec(ConvexContextLayer, **parts)
     return Spec(CorrectingContextLayer, regression=REGRESSION.state(setup, correction), **parts)

@@ -25,7 +25,7 @@ PLAIN, BY_LEVEL, BY_CHANGE = range(3)
 _WAYS = 3
 TERMS = _WAYS * len(_SIGNS)
 # A category is 0 or 1, while a number that stands out has several terms of up to 4.
-CATEGORY_SIZE = 2.0
+CATEGORY_SIZE = 5.0
 # A column's fit is used in full while at least half of it proves true, as it is taken to at first.
 GATE_SLOPE, GATE_DOUBT = 2.0, 1.0
 
@@ -163,6 +163,11 @@ class ContextRegressionState(RobustRegressionState):
         columns = self.columns.fit(features[CONSTANT], residuals.signals.level)
         return dot(features, self.coefficients) + columns
 
+    def stretch(self, error: float, residual: float) -> float:
+        # A far outcome pulls no harder than a near one, but leaves the filter less sure. So an
+        # effect that is large and keeps returning, such as a promotion's, is soon learned in full.
+        return max(1.0, error / max(1.0, abs(residual)))
+
     def learn(self, residuals: Residuals, target: float, noise: float) -> None:
         surprise, features = target - self.fit(residuals), self.used(residuals)
         variance = noise + self.project(features) + self.columns.project()
@@ -176,6 +181,7 @@ class ContextRegression(RobustRegression):
 
     scope: Scope = "position"
     crowding: float = 0.5
+    limit: float = 200.0
 
     def state(self, setup: Setup, index: int) -> Spec:
         axes = {"terms": TERMS, "bins": BINS}

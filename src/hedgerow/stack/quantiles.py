@@ -11,8 +11,8 @@ from hedgerow._jit.records import Record, kept, part
 from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.rules.adahedge import AdaHedge
 from hedgerow.rules.base import Setup
+from hedgerow.stack.blend import Blend
 from hedgerow.stack.calibration import ErrorQuantile, Recalibration
-from hedgerow.stack.learner import Blend
 from hedgerow.stack.level_weights import LevelWeights
 from hedgerow.stack.linear_pool import LinearPool
 from hedgerow.stack.panel import Panel, widest_among

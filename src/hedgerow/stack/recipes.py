@@ -27,6 +27,8 @@ from hedgerow.stack.robust import RobustRegression
 from hedgerow.stack.rounds import check_rule
 from hedgerow.stack.signals import SIGNAL_CAUSES, SIGNALS, Signals, Trend
 
+_PLAIN_TOP, _PATIENT_TOP = WarmAdaHedge(), WarmAdaHedge(patience=32)
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Stack(Method):
@@ -44,7 +46,7 @@ class Stack(Method):
     """
 
     members: tuple[Weighting, ...] = (Mean(), Member())
-    top: Rule = WarmAdaHedge()
+    top: Rule = _PLAIN_TOP
     scope: Scope = "position"
     """Which rows share one blend of the members."""
     corrections: tuple[Correction | Reshaping, ...] = ()
@@ -198,7 +200,7 @@ class Auto(Stack):
         InverseLoss(discount=0.99, scope="cell"),
         Member(discount=0.8, scope="position", gradient=False, prior=0.5, only="quantiles"),
     )
-    top: Rule = WarmAdaHedge(patience=32)
+    top: Rule = _PATIENT_TOP
     scope: Scope = "pool"
     corrections: tuple[Correction | Reshaping, ...] = (
         RobustRegression(penalty=20.0, crowding=0.65, limit=25.0),

@@ -15,7 +15,7 @@ SIZE_RATE = 0.02
 LARGEST_RESIDUAL = 3.0
 # An expert's distance from the blend counts up to that much, or this many times the usual distance.
 REACH = 3.0
-# Experts who agree on a value are left uncorrected while they miss less than this share of the time.
+# Experts who agree on a value are left uncorrected while they miss less often than this.
 RESTING_MISSES, RESTING_RATE = 0.25, 0.1
 
 

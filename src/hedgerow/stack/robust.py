@@ -44,16 +44,22 @@ class RobustRegressionState(RegressionState):
         turn = self.rounds * _GOLDEN
         self.skips = self.rounds > SETTLED_AFTER and turn - math.floor(turn) >= self.attention
 
+    def stretch(self, error: float, residual: float) -> float:
+        """By how much to lengthen a row's step, and to lower its weight."""
+        return 1.0
+
     def absorb(self, advice: Advice, scoring: Scoring, residuals: Residuals) -> None:
         self.due, self.rows = True, self.rows + 1
         if residuals.shrink > 1e-100 and not self.skips:
             # One Newton step from the forecast that was issued, so the order of rows plays no part.
             error, pull = residuals.miss_of(advice, scoring, self.index)
-            step = residuals.residual_of(error, pull) / residuals.shrink
+            residual = residuals.residual_of(error, pull)
+            stretch = self.stretch(error / residuals.error_size, residual)
+            step = stretch * residual / residuals.shrink
             target = residuals.unit * residuals.move_of(self.index) + step
             size = residuals.slow_size if self.reads_level else residuals.error_size
             size *= residuals.unit
-            self.learn(residuals, target, self.noise * size * size)
+            self.learn(residuals, target, stretch * self.noise * size * size)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +68,7 @@ class RobustRegression(Regression):
 
     With `level` it also reads a constant, the blend's level, the season and the weekday. It moves
     the forecast by at most `limit` mean absolute errors. The n rows of a round count as
-    n ** (1 - crowding) independent ones.
+    ``n ** (1 - crowding)`` independent ones.
 
     >>> RobustRegression(scope="series", level=False, limit=2).limit
     2.0
@@ -77,9 +83,8 @@ class RobustRegression(Regression):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check("limit")
-        self.check("crowding", above=-math.inf, at_most=1)
-        if self.crowding < 0:
-            raise HedgerowError(f"{self.name}'s crowding must be in [0, 1], not {self.crowding}.")
+        if self.crowding != 0:
+            self.check("crowding", at_most=1)
         if not isinstance(self.level, bool):
             raise HedgerowError(f"{self.name}'s level must be True or False, not {self.level!r}.")
 
