@@ -36,6 +36,13 @@ def jobs():
     classes += [(1 - pl.col(name)).alias(f"{name}:0") for name in EXPERTS]
     table = table.select("series", "time", pl.col("y").round(), *classes)
     yield "classes", table, {"loss": "log", "block": "1d"}
+    table = make_panel(steps=24, series=2).drop("published")
+    weekday = pl.col("time").dt.weekday()
+    table = table.with_columns(heat=pl.col("a") * 2, kind=pl.format("day {}", weekday % 2))
+    limits = {"floor": 0.35, "cap": 0.65, "level": 80}
+    yield "context", table, {"context": ["heat", "kind"], "block": "1d", "window": 4} | limits
+    ends = [(pl.col(name) + by).alias(f"{name}-{end}-80") for name in EXPERTS for end, by in sides]
+    yield "quantiles", table.select("series", "time", "y", *ends), {}
 
 
 def write_state_table(folder):
@@ -60,6 +67,16 @@ def write_single_rounds(folder):
     hr.combine(table[4:], resume=live).table.write_parquet(folder / "rounds.parquet")
 
 
+def write_revision(folder):
+    """A job whose next rows revise outcomes, and so need its checkpoint."""
+    table = make_panel(steps=30, series=1, gaps=False).drop("published")
+    hr.combine(table[:20], delay=1, window=8).save(folder / "revision.state")
+    revised = table[15:].with_columns(pl.col("y") + 0.05)
+    hr.combine(revised, resume=folder / "revision.state").table.write_parquet(
+        folder / "revision.parquet"
+    )
+
+
 def main():
     folder = HERE / str(VERSION)
     folder.mkdir()  # fails if the samples exist: they must never change
@@ -71,6 +88,7 @@ def main():
         rest.table.write_parquet(folder / f"{name}.parquet")
     write_state_table(folder)
     write_single_rounds(folder)
+    write_revision(folder)
 
 
 if __name__ == "__main__":
