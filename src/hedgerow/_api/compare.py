@@ -14,14 +14,11 @@ from hedgerow._scores.significance import have_size, relative_loss
 from hedgerow._scores.totals import MEAN, MEDIAN
 from hedgerow._util.arrays import Floats
 from hedgerow._util.checks import whole
+from hedgerow._util.plurals import counted
 from hedgerow.errors import HedgerowError
 from hedgerow.oracles.hindsight import DEFAULT_SWITCHES, Hindsight, read_hindsight
 from hedgerow.oracles.reruns import played_without
-from hedgerow.report.summary import (
-    as_json,
-    counted,
-    figure,
-)
+from hedgerow.report.summary import as_json, figure
 from hedgerow.rules.base import Method, Recipe
 
 # Each rule compiles at its first use, so the default is one or two of each family.

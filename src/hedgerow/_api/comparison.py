@@ -4,16 +4,9 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from hedgerow._scores.significance import SIGNIFICANT
+from hedgerow._util.plurals import counted
 from hedgerow.oracles.hindsight import Hindsight
-from hedgerow.report.summary import (
-    as_json,
-    counted,
-    describe_alerts,
-    lay_out,
-    luck,
-    p_text,
-    printable,
-)
+from hedgerow.report.summary import as_json, describe_alerts, lay_out, luck, p_text, printable
 
 if TYPE_CHECKING:
     import polars as pl

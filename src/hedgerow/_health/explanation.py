@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from hedgerow._engine.rows import CAP, CAUSES, FLOOR, LIMITED, REASONS
-from hedgerow._health.layout import columns, plain
 from hedgerow._health.rows import (
     Reader,
     run_reader,
@@ -18,7 +17,7 @@ from hedgerow._job.job import Job
 from hedgerow._job.run import Run
 from hedgerow._util.arrays import Floats
 from hedgerow.errors import HedgerowError
-from hedgerow.report.summary import figure, printable
+from hedgerow.report.summary import as_json, columns, figure, printable
 
 # A remainder below this share of the terms is rounding, and is not worth a part.
 _ROUNDING = 1e-12
@@ -82,7 +81,7 @@ def explain(job: Job, read: Reader, place: int) -> Explanation:
         return None if column is None else column[0]
 
     def shown(values: Floats) -> Any:
-        return plain(values if job.settings.widths["forecast"] > 1 else values[0])
+        return as_json(values if job.settings.widths["forecast"] > 1 else values[0])
 
     settings, values, weights = job.settings, cell("values"), cell("weights")
     if weights is not None and np.isnan(weights).all():
@@ -91,12 +90,12 @@ def explain(job: Job, read: Reader, place: int) -> Explanation:
     experts = {
         name: {
             "value": None if np.isnan(values[:, index]).all() else shown(values[:, index]),
-            "weight": None if weights is None else plain(weights[index]),
+            "weight": None if weights is None else as_json(weights[index]),
         }
         for index, name in enumerate(job.experts)
     }
     timed = job.clock not in (None, "count") and cell("timed") != 0
-    ends, outcome = cell(settings.ends_output) if settings.ends else None, plain(cell("outcome"))
+    ends, outcome = cell(settings.ends_output) if settings.ends else None, as_json(cell("outcome"))
     summary = {
         "series": None if cell("series") is None else job.series_name(cell("series")),
         "time": spell_time(job, cell("time"), cell("offset") or 0) if timed else None,
@@ -106,7 +105,7 @@ def explain(job: Job, read: Reader, place: int) -> Explanation:
         "labels": job.labels or None,
         "intervals": {}
         if ends is None
-        else dict(zip(settings.output_names[1:], plain(ends), strict=False)),
+        else dict(zip(settings.output_names[1:], as_json(ends), strict=False)),
         "outcome": settings.classes[int(outcome)]
         if settings.classes and outcome is not None
         else outcome,
@@ -116,7 +115,7 @@ def explain(job: Job, read: Reader, place: int) -> Explanation:
     }
     if timed and settings.issued:
         summary["issued"] = spell_time(job, cell("issued"), cell("issued_offset") or 0)
-    return Explanation(plain(summary))
+    return Explanation(as_json(summary))
 
 
 def _doubts(job: Job, cell: Any) -> list[dict[str, Any]]:

@@ -15,8 +15,9 @@ from hedgerow._health.rows import Index, spell_series
 from hedgerow._health.spells import Spells, find_spells
 from hedgerow._job.codes import run_starts
 from hedgerow._util.arrays import Flags, Floats
+from hedgerow._util.plurals import counted
 from hedgerow.alerts import Alert
-from hedgerow.report.summary import counted, figure
+from hedgerow.report.summary import figure
 
 # An expert is expected to deliver once it has done so in 7 periods, and in 90% of the last 28
 # (75% if it missed them in one outage, where a specialist has many).

@@ -11,7 +11,6 @@ from hedgerow._engine.loop import ISSUE
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source
 from hedgerow._health.history import History, history_of_job
-from hedgerow._health.layout import columns, plain
 from hedgerow._health.monitors import standing_alerts
 from hedgerow._health.performance import Settled
 from hedgerow._health.rows import ensemble_at
@@ -23,10 +22,11 @@ from hedgerow._scores.timing import timing_sentence
 from hedgerow._util.arrays import Floats
 from hedgerow._util.atomic import PathLike
 from hedgerow._util.names import OUTPUT
+from hedgerow._util.plurals import counted
 from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError
 from hedgerow.losses import BaseLoss, as_loss
-from hedgerow.report.summary import counted, describe_alerts, figure, printable
+from hedgerow.report.summary import as_json, columns, describe_alerts, figure, printable
 
 _PERIODS_SCORED, _EXPERTS_PRINTED = 28, 20
 _SETTINGS_PRINTED = ("level", "floor", "cap", "context", "window", "timezone", "hub")
@@ -121,7 +121,7 @@ def _status_of(job: Job, state: PathLike, loss: BaseLoss | None = None) -> Statu
         summary["recent"] = _recent(history, has_loss, experts)
         for each, time in zip(experts.values(), _last_delivered(history), strict=True):
             each["last_delivered"] = time
-    return Status(alerts, plain(summary))
+    return Status(alerts, as_json(summary))
 
 
 def _progress(history: History) -> dict[str, str | None]:

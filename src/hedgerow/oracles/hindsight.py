@@ -21,11 +21,12 @@ from hedgerow._job.inputs import are_tables
 from hedgerow._job.labels import vote_labels
 from hedgerow._util.arrays import Floats
 from hedgerow._util.checks import whole
+from hedgerow._util.plurals import counted
 from hedgerow.errors import HedgerowError, unknown
 from hedgerow.oracles.evidence import Evidence
 from hedgerow.oracles.reruns import without_context
 from hedgerow.oracles.switching import best_sequence
-from hedgerow.report.summary import counted, heavy_shares, lay_out, printable, shares
+from hedgerow.report.summary import heavy_shares, lay_out, printable, shares
 from hedgerow.rules.base import Method
 from hedgerow.rules.hedge import Hedge
 from hedgerow.rules.rate_grid import DEFAULT_RATES

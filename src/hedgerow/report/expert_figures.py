@@ -6,12 +6,12 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, PowerNorm
 from matplotlib.ticker import PercentFormatter
 
 from hedgerow._util.arrays import Floats
+from hedgerow._util.plurals import counted
 from hedgerow.errors import HedgerowError
 from hedgerow.report import canvas
 from hedgerow.report.canvas import GREEN, GREY, ORANGE, PALE, PALETTE
 from hedgerow.report.lettering import caption
 from hedgerow.report.periods import Periods, periods_of
-from hedgerow.report.summary import counted
 from hedgerow.report.view import View
 
 _MOST_PERIODS = 240

@@ -7,12 +7,12 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from hedgerow._util.arrays import Ticks
 from hedgerow._util.checks import whole
 from hedgerow._util.names import OUTPUT
+from hedgerow._util.plurals import counted
 from hedgerow.report import canvas
 from hedgerow.report.canvas import GREEN, GREY, ORANGE, PALETTE
 from hedgerow.report.lettering import caption
 from hedgerow.report.periods import periods_of
 from hedgerow.report.standings import Standings, rank_series
-from hedgerow.report.summary import counted
 from hedgerow.report.view import View
 from hedgerow.report.words import percent
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from hedgerow._util.plurals import counted
 from hedgerow.report import words
-from hedgerow.report.summary import counted, foremost_alerts, printable
+from hedgerow.report.summary import foremost_alerts, printable
 from hedgerow.report.verdict import compared, judge, loss_name
 from hedgerow.report.view import View
 

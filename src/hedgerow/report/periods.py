@@ -8,8 +8,8 @@ from matplotlib.dates import date2num
 
 from hedgerow._job.codes import run_starts
 from hedgerow._util.arrays import Floats, Ticks
+from hedgerow._util.plurals import counted
 from hedgerow._util.ticks import DAY, HOUR, MINUTE, SECOND
-from hedgerow.report.summary import counted
 from hedgerow.report.view import Reader, View, slices
 from hedgerow.report.words import number
 

@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow._scores.significance import SIGNIFICANT
 from hedgerow._util.arrays import Floats
 from hedgerow._util.names import OUTPUT
-from hedgerow._util.plurals import counted as counted
+from hedgerow._util.plurals import counted
 from hedgerow.report.words import percent
 
 COUNTS = {
@@ -28,12 +28,13 @@ _USUAL_SCORES = ("pinball", "coverage-50", "coverage-80", "coverage-95")
 
 
 def as_json(value: Any) -> Any:
-    """Plain Python data, with None for NaN."""
+    """JSON data, with lists for arrays and tuples, and None for NaN."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, dict):
         return {key: as_json(item) for key, item in value.items()}
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    return value
+    if isinstance(value, list | tuple):
+        return [*map(as_json, value)]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def shares(experts: Sequence[str], weights: Floats) -> dict[str, float]:
@@ -157,16 +158,21 @@ def _standing(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [("Weight now", _some(heavy_shares(summary["weights"]), 5)), ("Regret", regret)]
 
 
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lines of a table: a name, then figures aligned on the right, then a remark."""
+    rows = [[*map(printable, row)] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for name, *figures, remark in rows:
+        cells = [text.rjust(width) for text, width in zip(figures, widths[1:], strict=False)]
+        lines.append("  ".join(["", name.ljust(widths[0]), *cells, remark]).rstrip())
+    return lines
+
+
 def lay_out(
     head: str, ranking: Sequence[tuple[str, float | None, str]], facts: Sequence[tuple[str, str]]
 ) -> str:
-    figures = [figure(value) for _, value, _ in ranking]
-    labels = max((len(label) for label, _, _ in ranking), default=0)
-    width = max(map(len, figures), default=0)
-    table = [
-        f"  {label:<{labels}}  {text:>{width}}  {remark}".rstrip()
-        for (label, _, remark), text in zip(ranking, figures, strict=True)
-    ]
+    table = columns([(label, figure(value), remark) for label, value, remark in ranking])
     notes = [f"{label and label + ':':<{_LABEL_WIDTH}}{text}" for label, text in facts if text]
     return "\n".join([head, *table, "", *notes])
 

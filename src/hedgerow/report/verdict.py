@@ -7,8 +7,9 @@ import numpy as np
 
 from hedgerow._scores.significance import SIGNIFICANT
 from hedgerow._scores.totals import EXPERTS, MEAN, MEDIAN
+from hedgerow._util.plurals import counted
 from hedgerow.report.standings import Entry, Standings, rank_experts, rank_series
-from hedgerow.report.summary import counted, luck, printable, regret_rival
+from hedgerow.report.summary import luck, printable, regret_rival
 from hedgerow.report.view import View
 from hedgerow.report.words import number, percent
 
