@@ -279,3 +279,9 @@ def test_a_healthy_job_is_quiet_and_its_state_does_not_grow(rule, apart, feed, t
         sizes.append(state.stat().st_size)
     assert found == []
     assert sizes[-1] == sizes[-5]
+
+
+@pytest.mark.parametrize("role", ["context", "floor", "cap"])
+def test_the_outcome_is_refused_as_an_input(role):
+    with pytest.raises(hr.HedgerowError, match=f"'y' is the outcome.*the {role}"):
+        hr.combine(panel(), **{role: "y"})

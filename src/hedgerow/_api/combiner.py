@@ -15,7 +15,7 @@ from hedgerow._engine.loop import ISSUE, SETTLE, TICKET
 from hedgerow._job.advance import knowing_all_versions
 from hedgerow._job.catalogue import RuleLike
 from hedgerow._job.inputs import expert_names
-from hedgerow._job.job import MOST_POSITIONS, Job
+from hedgerow._job.job import Job
 from hedgerow._job.labels import vote_labels
 from hedgerow._job.live import keyed
 from hedgerow._job.live.books import Round
@@ -213,8 +213,6 @@ class Combiner:
         if not loaded or context is not None or (key is not None and not live.is_logged):
             context = context_of_round(context, live.job)
             changed = self._changed_for(forecasts, context, key is not None, loaded)
-            if not changed and "later_known" in self._live.job.ledger:
-                changed = knowing_all_versions(self.job)  # live, whatever is in hand is known
             if changed:
                 rest = series, key, position, context, floor, cap
                 return self._trying(changed, lambda twin: twin._predict(forecasts, False, *rest))
@@ -313,7 +311,7 @@ class Combiner:
     def peek(self, forecasts: Any, **options: Any) -> Any:
         """What `predict` would return, without opening a forecast or changing anything.
 
-        It takes `predict`'s keywords, except `key`.
+        It takes `predict`'s keywords. A `key` only says which time the forecast is for.
         """
         return self._rehearse(forecasts, **options)[0]
 
@@ -332,6 +330,7 @@ class Combiner:
         forecasts: Any,
         *,
         series: Hashable = None,
+        key: Hashable = None,
         position: int | None = None,
         context: Any = None,
         floor: float | None = None,
@@ -341,24 +340,17 @@ class Combiner:
             context = context_of_round(context, self._live.job)
             changed = self._changed_for(forecasts, context, False, False)
             if changed or not self._live.knows(series):
-                twin, options = Combiner.resuming(changed or self.job), {"floor": floor, "cap": cap}
+                twin = Combiner.resuming(changed or self.job)
                 twin._live.index_of(series, join=True)
-                return twin._rehearse(
-                    forecasts, series=series, position=position, context=context, **options
-                )
+                inputs = {"position": position, "context": context, "floor": floor, "cap": cap}
+                return twin._rehearse(forecasts, series=series, key=key, **inputs)  # type: ignore[arg-type]
             live, self._has_inputs, self._is_simple = self._live, True, False
             index, cells = live.index_of(series), live.row.cells
             load_round_inputs(live.job, cells, context, floor, cap)
-            live.clock[0] = _NAN
-            place = (
-                live.counted[index] % live.block
-                if position is None
-                else whole("position", position)
-            )
-            if "later_known" in live.job.ledger:
-                self._shut_quick_ways()
-            if status := live.rehearse(index, min(place, MOST_POSITIONS - 1)):
-                raise round_refusal(live.job, status, series, live.values)
+            try:
+                keyed.rehearse(live, index, key, position and whole("position", position))
+            except keyed.Refused as fault:
+                raise round_refusal(live.job, fault.status, series, live.values) from None
             return self._shown(cells["forecast"][0]), cells["weights"][0].copy()
 
     @property
@@ -402,6 +394,8 @@ class Combiner:
     def _regrets(self) -> Regrets:
         with self._lock:
             self._catch_up()
+            if "later_known" in self._live.job.ledger:
+                return LiveJob(knowing_all_versions(self.job), deque()).regrets()
             return self._live.regrets()
 
     def open_keys(self, series: Hashable = None) -> list[Hashable]:
@@ -453,6 +447,8 @@ class Combiner:
             if has_key or live.is_logged:
                 job.start_log()
             return job
+        if "later_known" in live.job.ledger:  # live, whatever is in hand is known
+            return knowing_all_versions(self.job)
         if values is not None:
             self._load(values, forecasts)
         return None

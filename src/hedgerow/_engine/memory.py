@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow._engine.faults import Fault
 from hedgerow._engine.loop import BOTH, TICKET, Call, loop_for
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source
@@ -19,6 +20,8 @@ from hedgerow._util.arrays import Codes, Floats
 
 # A call of the loop touches about this many numbers, a few hundredths of a second's work.
 _NUMBERS_PER_CALL = 50_000_000
+# So few events need no progress bar, nor a pause for Ctrl-C.
+_FEW_EVENTS = 16
 _CACHE_BYTES = 8_000_000
 _ONE_POOL: Codes = np.zeros(1, np.int32)
 _NO_ARRAYS = Call._field_defaults
@@ -135,9 +138,14 @@ class Memory:
             return lambda first, last: loop(held[0], first, last, code, 0, 0, 0.0)
 
         stride, only_worker = _NUMBERS_PER_CALL // self.layout.weight + 1, cache(start_worker)
-        return lambda cuts: work_through(
-            cuts, start_worker if len(cuts) > 2 else only_worker, stride
-        )
+
+        def run(cuts: list[int]) -> None:
+            if len(cuts) > 2 or cuts[-1] - cuts[0] > _FEW_EVENTS:
+                work_through(cuts, start_worker if len(cuts) > 2 else only_worker, stride)
+            elif status := only_worker()(cuts[0], cuts[-1]):
+                raise Fault(status)
+
+        return run
 
 
 def addresses_of(arrays: Mapping[str, NDArray[Any] | Source | None]) -> dict[str, int]:

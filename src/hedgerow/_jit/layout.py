@@ -1,5 +1,6 @@
 """Give every field of a tree of records its place in memory."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial, wraps
@@ -62,7 +63,7 @@ class Slot:
 
     def within(self, memory: Floats, spare: int = 0) -> Floats:
         """A view of this field for every item of `memory`, with `spare` entries of padding."""
-        flat = memory[..., self.offset : self.offset + int(np.prod(self.room))]
+        flat = memory[..., self.offset : self.offset + math.prod(self.room)]
         values = flat.reshape(memory.shape[:-1] + self.room)
         return values[..., : self.shape[-1] + spare] if self.shape else values
 

@@ -53,6 +53,8 @@ def without_rows(job: Job) -> Run:
 def knowing_all_versions(job: Job) -> Job:
     """The job once the versions that were waiting for their dates have taken effect."""
     ledger = dict(job.ledger)
+    if "later_known" not in ledger:
+        return job
     dates, _ = ledger.pop("later_known"), ledger.pop("later_values")
     ledger["stale"] = is_waiting = dates[:, 0] < FOREVER
     ledger["learned"] = np.where(is_waiting, ledger["outcome"], ledger["learned"])

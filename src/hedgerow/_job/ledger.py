@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hedgerow._engine.rows import MARKS
 from hedgerow._engine.source import are_numbers
+from hedgerow._util.arrays import Codes
 
 Columns = dict[str, NDArray[Any]]
 NEVER, FOREVER = np.iinfo(np.int64).min, np.iinfo(np.int64).max
@@ -64,8 +65,24 @@ def stacked(ledgers: Sequence[Columns]) -> Columns:
     return whole
 
 
+def merged(ledger: Columns, entries: Codes, new: Columns) -> Columns:
+    """The ledger's `entries`, with the rows of `new` in place of the negative ones.
+
+    Each column is copied only once, which is most of a daily step's work.
+    """
+    places, whole = np.flatnonzero(entries < 0), {}
+    for name in ledger | new:
+        if name in ledger:
+            whole[name] = ledger[name].take(entries, axis=0, mode="clip")
+        else:
+            whole[name] = blank(name, len(entries), *new[name].shape[1:])
+        whole[name][places] = new[name] if name in new else _DEFAULTS.get(name, np.nan)
+    return whole
+
+
 def taken(ledger: Columns, rows: Any) -> Columns:
-    return {name: values[rows] for name, values in ledger.items()}
+    """Some rows, by their numbers."""
+    return {name: values.take(rows, axis=0) for name, values in ledger.items()}
 
 
 def have_outcomes(rows: Columns) -> NDArray[np.bool_]:
@@ -76,8 +93,8 @@ def have_outcomes(rows: Columns) -> NDArray[np.bool_]:
 
 def open_rows(ledger: Columns) -> Columns:
     """The rows that hold a ticket."""
-    is_open = column(ledger, "ticket") >= 0
-    return taken(ledger, is_open) if is_open.any() else {}
+    rows = np.flatnonzero(column(ledger, "ticket") >= 0)
+    return taken(ledger, rows) if len(rows) else {}
 
 
 def widened(ledger: Columns, names: Sequence[str], count: int) -> Columns:

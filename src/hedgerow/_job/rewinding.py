@@ -6,13 +6,13 @@ So if outcomes are revised after d blocks, the events run d + 1 times.
 """
 
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 
 from hedgerow._engine.memory import Memory
 from hedgerow._engine.rows import MARKS
 from hedgerow._engine.schedule import Schedule
+from hedgerow._job.batch import joined
 from hedgerow._job.codes import largest_by, sort_by
 from hedgerow._job.ledger import FOREVER, NEVER, blank
 from hedgerow._job.log import events_of, scheduled
@@ -52,61 +52,71 @@ def run_with_versions(
         _runners(run, run.schedule)[0](run.schedule.cuts)
         return None
 
-    # All units go through the periods together. An event is in that of its unit's next new issue.
+    # A period starts at each issue time that is the first to know of some version.
     times = np.append(np.unique(issue_time[fresh]), FOREVER)
     edges, arrival = np.unique(np.searchsorted(times, meanwhile.known), return_inverse=True)
     period = np.full(2 * len(unit), len(edges), np.int32)
     period[2 * fresh] = np.searchsorted(times[edges], issue_time[fresh], "right")
+    # All units go through the periods together. An event is in that of its unit's next new issue.
     base = unit[events >> 1] * np.int64(len(edges) + 1)
     period[events] = np.minimum.accumulate((base + period[events])[::-1])[::-1] - base
     events = sort_by(events, period)
     run.schedule = scheduled(events, np.zeros_like(unit), rows["ticket"], job.tickets, 1)
     events, index = events_of(run.schedule)
     opening = events[np.diff(index, prepend=-1) > 0]
-    starts = np.searchsorted(period[opening], np.arange(len(edges) + 2)).tolist()
+    starts = np.searchsorted(period[opening], np.arange(len(edges) + 2))
     happens_at = np.full(len(period), FOREVER)
     happens_at[events] = index
     meanwhile = meanwhile.where(arrival.argsort(kind="stable"))
-    cuts = np.append(0, np.bincount(arrival, minlength=len(edges)).cumsum()).tolist()
-    arrivals = [meanwhile.where(slice(*ends)) for ends in pairwise(cuts)]
-    final = _through_periods(run, run.schedule, starts, arrivals, happens_at[1::2])
+    # The versions that are still waiting arrive, for the result's sake, after the last period.
+    arrival = np.append(np.sort(arrival), np.full(len(run.waiting.row), len(edges)))
+    versions = joined([meanwhile, run.waiting])
+    final = _through_periods(run, starts, versions, arrival, happens_at[1::2][versions.row])
     take_effect(run, meanwhile)
     return final
 
 
 def _through_periods(
-    run: Run, schedule: Schedule, starts: list[int], arrivals: list[Versions], settled_at: Ticks
+    run: Run, starts: Ticks, versions: Versions, arrival: Ticks, settled_at: Ticks
 ) -> Memory | None:
-    """Run the periods between `starts`, each but the first after its `arrivals`."""
-    (first_time, again), outcomes = _runners(run, schedule), run.rows["learned"]
+    """Run the periods between `starts`, which are places in the schedule.
+
+    Each version has its `arrival` at the end of a period, and its row is `settled_at` some place.
+    """
+    assert run.schedule is not None
+    (first_time, again), outcomes = _runners(run, run.schedule), run.rows["learned"]
     arrays = [a for memory in run.job.memories.values() for a in memory.arrays.values() if a.size]
-    trailing = [array.copy() for array in arrays]
-    earliest = [int(settled_at[each.row].min(initial=FOREVER)) for each in (*arrivals, run.waiting)]
-    needed = [at if at < end else FOREVER for at, end in zip(earliest, starts[1:], strict=True)]
-    # The event before which the copy must stand, at each period's end.
-    copied_at = [*np.minimum.accumulate(needed[::-1])[::-1].tolist(), FOREVER]
+    trailing, last = [array.copy() for array in arrays], len(starts) - 2
+    # By period: the first settling that its arrivals undo, and the first that any from then on do.
+    undone, is_learned = np.full(last + 2, FOREVER), settled_at < starts[arrival + 1]
+    np.minimum.at(undone, arrival[is_learned], settled_at[is_learned])
+    copied_at = np.minimum.accumulate(undone[::-1])[::-1].tolist()
+    goes_back, places = (undone < FOREVER).tolist(), starts.tolist()
+    cuts = np.searchsorted(arrival, np.arange(last + 2)).tolist()
 
-    def play(runner: Runner, first: int, last: int, mark: int) -> None:
-        if first <= mark < last:
-            runner([first, mark])
+    def play(runner: Runner, first: int, end: int, copy_at: int) -> None:
+        if first <= copy_at < end:
+            if first < copy_at:
+                runner([first, copy_at])
             _copy(trailing, arrays)
-            first = mark
-        runner([first, last])
+            first = copy_at
+        runner([first, end])
 
-    def revise(period: int, versions: Versions) -> None:
-        outcomes[versions.row] = versions.value
-        if needed[period] < FOREVER:
+    def revise(period: int) -> None:
+        arriving = slice(cuts[period], cuts[period + 1])
+        outcomes[versions.row[arriving]] = versions.value[arriving]
+        if goes_back[period]:
             _copy(arrays, trailing)
-            play(again, copied_at[period], starts[period + 1], copied_at[period + 1])
+            play(again, copied_at[period], places[period + 1], copied_at[period + 1])
 
-    play(first_time, starts[0], starts[1], copied_at[0])
-    for period, versions in enumerate(arrivals):
-        revise(period, versions)
-        play(first_time, starts[period + 1], starts[period + 2], copied_at[period + 1])
-    if needed[-1] == FOREVER:
+    for period in range(last + 1):
+        play(first_time, places[period], places[period + 1], copied_at[period])
+        if period < last:
+            revise(period)
+    if not goes_back[last]:
         return None
     present = [array.copy() for array in (*arrays, outcomes)]
-    revise(len(arrivals), run.waiting)
+    revise(last)
     final = run.job.memories["forecast"].copy()
     _copy([*arrays, outcomes], present)
     return final

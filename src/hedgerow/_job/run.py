@@ -16,7 +16,7 @@ from hedgerow._job.ledger import (
     Columns,
     blank,
     column,
-    stacked,
+    merged,
     taken,
 )
 from hedgerow._job.log import as_columns, events_of, in_logged_order, logged_order, scheduled
@@ -115,25 +115,18 @@ class Run:
         """The ledger's entries for some of `rows`, without their order of events."""
         assert self.ordering is not None
         count, ledger, rows = self.batch.source.rows, self.job.ledger, self.rows
-        new, entries = kept[kept < count], kept[kept >= count] - count
+        new = kept[kept < count]
         experts = self.ordering.issued[new] * np.int32(len(self.job.experts))
-        fresh = {"series": new, "time": rows["time"][new], "experts": experts}
-        parts = [fresh | inputs_of(self.batch, new) | taken(self.outputs, new)]
+        whole = {"series": new, "time": rows["time"][new], "experts": experts}
+        whole |= inputs_of(self.batch, new) | taken(self.outputs, new)
         of_rows = rows | {"regret": self.regret, "learned": rows.get("learned", rows["outcome"])}
         del of_rows["time"]  # a round without a time has only borrowed one
         if ledger:
             outdated = {*of_rows, "later_known", "later_values", "issue_order", "settle_order"}
-            parts.append(
-                {n: ledger[n][entries] for n in ledger if n == "series" or n not in outdated}
-            )
-        whole = stacked(parts)
-        if len(entries) and len(new):
-            is_new = kept < count
-            whole = taken(
-                whole, np.where(is_new, is_new.cumsum(), len(new) + (~is_new).cumsum()) - 1
-            )
+            lasting = {name: each for name, each in ledger.items() if name not in outdated}
+            whole = merged(lasting, kept - count, whole)
         for name, marks in self.marks.items():
-            if (marks := marks[kept]).any():
+            if marks.any() and (marks := marks[kept]).any():
                 whole[name] = np.where(marks != 0, marks, whole.get(name, marks))
         return whole | taken(of_rows, kept)
 
@@ -141,32 +134,33 @@ class Run:
         """The job, ready to be saved or resumed. A mere backtest never pays for this."""
         job = self.job.copy()
         if (window := self.window) and (ordering := self.ordering):
-            kept, rows, issued = window.kept, self.rows, ordering.issued
-            job.forgotten, job.oldest, job.latest = (
-                window.forgotten,
-                window.oldest,
-                job.latest.copy(),
-            )
+            rows, issued = self.rows, ordering.issued
+            job.forgotten, job.oldest = window.forgotten, window.oldest
+            job.latest = job.latest.copy()
             np.maximum.at(job.latest, rows["series"][issued], rows["time"][issued])
-            seal(job, rows, ordering.order, kept)
-            order = np.where(window.passed, BEFORE_CHECKPOINT, self.event_order).reshape(-1, 2)[
-                kept
-            ]
-            place = np.full(len(self.regret), -1)
-            place[kept] = np.arange(len(kept))
-            waiting = self.waiting._replace(row=place[self.waiting.row])
-            ledger = self.ledger_of(kept) | as_columns(order)
-            ledger |= as_waiting(waiting.where(waiting.row >= 0), len(kept))
-            if (column(ledger, "version") == NEVER).all():
-                ledger.pop("version", None)
-            ledger["ticket"][window.expired[kept]] = -1
-            if (order > BEFORE_CHECKPOINT).any():
-                ledger["checkpoint_ticket"] = self._move_checkpoint(job, window.passed)[kept]
+            seal(job, rows, ordering.order, window.kept)
+            ledger = self._next_ledger(window)
+            if (
+                np.maximum(ledger["issue_order"], ledger["settle_order"]) > BEFORE_CHECKPOINT
+            ).any():
+                ledger["checkpoint_ticket"] = self._move_checkpoint(job, window.passed)[window.kept]
             else:
                 job.checkpoint = {}
-            job.ledger = ledger if len(kept) else {}
+            job.ledger = ledger if len(window.kept) else {}
         job.keep_tickets()
         return job
+
+    def _next_ledger(self, window: Window) -> Columns:
+        """The rows that the window keeps, with their order of events and their waiting versions."""
+        kept, order = window.kept, np.where(window.passed, BEFORE_CHECKPOINT, self.event_order)
+        ledger = self.ledger_of(kept) | as_columns(order.reshape(-1, 2).take(kept, axis=0))
+        ledger["ticket"][window.expired[kept]] = -1
+        if (column(ledger, "version") == NEVER).all():
+            ledger.pop("version", None)
+        place = np.full(len(self.regret), -1)
+        place[kept] = np.arange(len(kept))
+        waiting = self.waiting._replace(row=place[self.waiting.row])
+        return ledger | as_waiting(waiting.where(waiting.row >= 0), len(kept))
 
     def _move_checkpoint(self, job: Job, passed: Flags) -> Codes:
         """Let it learn the events that leave the log. Return the ticket that each row has in it."""

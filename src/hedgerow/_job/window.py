@@ -39,15 +39,15 @@ def close_window(job: Job, rows: Columns, ordering: Ordering, order: Codes, coun
     is_round = np.append(np.zeros(count, bool), column(job.ledger, "live") & ISSUED_LIVE > 0)
     has_time = ordering.timed & (job.clock not in (None, "count"))
     recent = _latest_rounds(job, series, order, is_round | ~has_time)
-    pins = recent.copy()
+    pins, is_stale_round = recent.copy(), ~ordering.timed & ~recent
     if job.clock is None:
         stays_open = is_round
     elif job.clock == "count":
         # Rows without a time cannot come again, so only the open ones matter.
         block, delay, window = job.settings.block, job.settings.delay, job.settings.window
         assert not any(isinstance(span, Duration) for span in (block, delay, window))
-        reach = (window or MOST_STEPS) + block * (delay + 1)  # type: ignore[operator]
-        stays_open = job.counted[series] - rows["time"] <= min(reach, 2**62)
+        span = (window or MOST_STEPS) + block * (delay + 1)  # type: ignore[operator]
+        stays_open = job.counted[series] - rows["time"] <= min(span, 2**62)
     else:
         pool, opening, step = job.pools_of(series), steps.opening(job), steps.of_row
         end = _end(job, rows, ordering, count)
@@ -66,7 +66,12 @@ def close_window(job: Job, rows: Columns, ordering: Ordering, order: Codes, coun
     # The checkpoint moves up to the first event of a recent row. Any row with a later event stays.
     unit, is_logged = job.units_of(series).repeat(2), order > BEFORE_CHECKPOINT
     pinned = np.where(is_logged & pins.repeat(2), -order, -_LAST)
-    passed = is_logged & (order < -largest_by(unit, pinned, len(job.series), -_LAST)[unit])
+    reach = -largest_by(unit, pinned, len(job.series), -_LAST)
+    if is_stale_round.any():
+        # Rounds without a time never move the window, so they push the checkpoint themselves.
+        pushed = largest_by(unit, order * is_stale_round.repeat(2), len(job.series), 0)
+        reach = np.maximum(reach, pushed + 1)
+    passed = is_logged & (order < reach[unit])
     is_logged &= ~passed
     keep, listed = recent | stays_open | is_logged[::2] | is_logged[1::2], ordering.order
     if job.settings.issued and len(listed):  # the rows of one time stay or leave together

@@ -7,12 +7,20 @@ from hedgerow._engine.source import Source
 from hedgerow._job.job import Job
 from hedgerow._job.row_inputs import ContextColumn, context_cell, context_source, limits_source
 from hedgerow.alerts import alert
+from hedgerow.errors import HedgerowError
 from hedgerow.tables.frames import Frame, numbers_of, text_of
 
 
 def read_row_inputs(frame: Frame, job: Job, has_forecasts: bool) -> dict[str, Source]:
     """A table of outcomes alone needs none of these columns, and a running job may lack context."""
     settings, inputs = job.settings, {}
+    named = [("context", name) for name in settings.context]
+    for role, name in [*named, ("floor", settings.floor), ("cap", settings.cap)]:
+        if isinstance(name, str) and (frame.find(name) or name) == frame.find(settings.target):
+            raise HedgerowError(
+                f"{name!r} is the outcome, which is not known when a row is issued, so it cannot "
+                f"be the {role}."
+            )
     if not has_forecasts:
         return {}
     columns = {}

@@ -21,20 +21,21 @@ from hedgerow._job.timing import Timeline, time_rows
 class Holding:
     def __init__(self, job: Job, roster: Roster, books: Books) -> None:
         self.job, self.roster, self.books, self.held = job, roster, books, books.held
-        self._at_once = job.settings.settles_at_once
+        self._at_once, self.is_pooled = job.settings.settles_at_once, job.settings.rule.pooled
+        self._has_timing = bool(job.clock) and not (job.settings.issued or self._at_once)
         self._steps: dict[int, dict[int, int]] = {}
         """By pool: each time so far, and its offset."""
         self._issuing: dict[int, tuple[int, int | None]] = {}
         """By unit: the time that was last issued, and its position."""
 
     def unit_of(self, series: int) -> int:
-        return self.roster.pool_of[series] if self.job.settings.rule.pooled else series
+        return self.roster.pool_of[series] if self.is_pooled else series
 
     def add(self, held: Held) -> None:
         unit, time = self.unit_of(held.round.series), held.round.time
         self.held.setdefault(unit, []).append(held)
-        if time is None or time.tick < self._issuing.get(unit, (NEVER,))[0]:
-            self._issuing.pop(unit, None)
+        if (last := self._issuing.get(unit)) and (time is None or time.tick < last[0]):
+            del self._issuing[unit]
 
     def in_order(self, held: list[Held], due: Sequence[int] | None = None) -> list[Held]:
         """As a backtest would learn them."""
@@ -49,38 +50,48 @@ class Holding:
         return [held[place[-1]] for place in sorted(places)]
 
     def take_due(self, series: int, time: Key | None) -> tuple[list[Held], int | None]:
-        """The outcomes that a forecast for `time` may know, and its position if that follows.
-
-        One without a time may know them all.
-        """
-        unit, settings = self.unit_of(series), self.job.settings
+        """Hand over the outcomes that a forecast for `time` may know, and its position if known."""
+        unit = self.unit_of(series)
         if time is None:
             return self.in_order(self.held.pop(unit, [])), None
         if (last := self._issuing.get(unit)) and last[0] == time.tick:
             return [], last[1]
-        held, position, stages = self.held.pop(unit, []), None, None
+        held = self.held.pop(unit, [])
         if len(held) == 1 and self._at_once and (at := held[0].round.time) and at.tick < time.tick:
             self._issuing[unit] = time.tick, None  # the usual case, of one series in step
             return held, None
+        due, rest, position = self.split(series, time, held)
+        self._issuing[unit] = time.tick, position
+        if self._has_timing:
+            self._steps_of(self.roster.pool_of[series]).setdefault(time.tick, time.offset)
+        if rest:
+            self.held[unit] = rest
+        return due, position
+
+    def split(
+        self, series: int, time: Key | None, held: list[Held]
+    ) -> tuple[list[Held], list[Held], int | None]:
+        """The outcomes that are due by `time`, in order; the rest; and that time's position.
+
+        A forecast without a time may know them all.
+        """
+        if time is None:
+            return self.in_order(held), [], None
         is_due = [not (at := each.round.time) or at.tick < time.tick for each in held]
-        has_timing = self.job.clock and not settings.issued and not self._at_once
-        if has_timing and (settings.block != 1 or any(each.by_timing for each in held)):
+        position = stages = None
+        is_blocked = self.job.settings.block != 1
+        if self._has_timing and (is_blocked or any(each.by_timing for each in held)):
             position, moment, due = self._timed(series, time, held)
             for place, each in enumerate(held):
                 is_due[place] &= due[place] <= moment or not each.by_timing
             stages = list(compress(due, is_due))
-        self._issuing[unit] = time.tick, position
-        if not all(is_due):
-            self.held[unit] = [each for each, goes in zip(held, is_due, strict=True) if not goes]
-            held = list(compress(held, is_due))
-        return self.in_order(held, stages), position
+        rest = [each for each, goes in zip(held, is_due, strict=True) if not goes]
+        return self.in_order(list(compress(held, is_due)), stages), rest, position
 
     def _timed(self, series: int, time: Key, held: list[Held]) -> tuple[int | None, int, list[int]]:
         """As in a table: a new row's position and moment, and when each held outcome is due."""
         pool = self.roster.pool_of[series]
-        steps = self._steps_of(pool)
-        steps.setdefault(time.tick, time.offset)
-        keys = [time, *(each.round.time or time for each in held)]
+        steps, keys = self._steps_of(pool), [time, *(each.round.time or time for each in held)]
         ticks = np.array([*(key.tick for key in keys), *steps])
         offsets = np.array([*(key.offset for key in keys), *steps.values()])
         rows = {"series": blank("series", len(ticks)), "known": blank("known", len(ticks))}

@@ -16,10 +16,7 @@ from hedgerow._engine.source import Source
 from hedgerow._job.advance import without_rows
 from hedgerow._job.job import Job
 from hedgerow._job.ledger import blank, open_rows
-from hedgerow._job.live.books import (
-    Books,
-    Round,
-)
+from hedgerow._job.live.books import Books, Held, Round
 from hedgerow._job.live.holding import Holding
 from hedgerow._job.live.roster import Roster
 from hedgerow._job.running import room_for_marks, room_for_outputs, wiring
@@ -43,6 +40,8 @@ class LiveJob:
         self.counted = self.roster.counted
         self.most_open = job.settings.window if isinstance(job.settings.window, int) else MOST_OPEN
         self.block = job.settings.block if isinstance(job.settings.block, int) else 1
+        self.is_blocked = job.settings.block != 1
+        self.is_bounded = job.settings.loss.on_probabilities
         self.is_logged = bool(job.checkpoint) or job.clock not in (None, "count")
         self.indexes: dict[Hashable, int] = {}
         """Series as callers have spelled them; empty until connected."""
@@ -156,12 +155,11 @@ class LiveJob:
         self.alerts += marked_alerts(job, marks, job.pool_of, times, read)
         self.marks[:] = self.no_marks
 
-    def rehearse(self, index: int, position: int) -> int:
-        """Issue the loaded row with all held outcomes learned, undo that, and return any fault."""
+    def rehearse(self, index: int, position: int, held: list[Held]) -> int:
+        """Learn the `held` outcomes, issue the loaded row, undo all that, and return any fault."""
         row = self.row
         if position >= row.positions or not row.free:
             row.make_room(position)
-        held = self.holding.in_order(self.held.get(self.holding.unit_of(index), []))
         series, pool = [index, *(each.round.series for each in held)], [self.roster.pool_of[index]]
         owners = {"series": series, "cell": series, "pool": pool, "position": pool}
         before = [

@@ -54,13 +54,16 @@ def issue(live: LiveJob, index: int, key: Hashable, position: int | None) -> Flo
             name += 1
     else:
         name = (read := read_key(key, live.job)).name
-        if read.kind and (read.kind == live.job.clock or live.job.clock is None):
+        if read.kind:
             time = _as_time(live, index, read)
         if name in waiting or books.may_have(index, read):
             earlier = _earlier_forecast(live, index, read, time)
             if earlier and earlier.given is not None:
                 return earlier.given
-    timed_position = _prepare(live, index, read, time)
+    if live.is_dated or (read and read.kind in DATED):
+        _set_clock(live, read)
+    has_due = live.held or (time and live.is_blocked)
+    timed_position = _learn_due(live, index, time) if has_due else None
     if position is None:
         position = count % live.block if timed_position is None else timed_position
     if position >= row.positions or not row.free:
@@ -97,6 +100,8 @@ def _as_time(live: LiveJob, index: int, key: Key) -> Key | None:
     if job.clock is None:
         job.key_clock = job.key_clock or key.kind
         return key if key.kind == job.key_clock else None
+    if key.kind != job.clock:
+        return None
     # A number from before the window is more likely an order's than a time.
     is_old = key.kind not in DATED and _is_sealed(live, index, key)
     return None if is_old and not live.books.remembered(index, key, True) else key
@@ -131,10 +136,8 @@ def _earlier_forecast(live: LiveJob, index: int, key: Key, time: Key | None) -> 
                 "learned already. To forecast it anyway, use peek."
             )
         return None
-    cells, outcome = (
-        books.cells_of(rows[-1], b"", live.row.record.dtype),
-        books.outcome_of(rows[-1]),
-    )
+    cells = books.cells_of(rows[-1], b"", live.row.record.dtype)
+    outcome = books.outcome_of(rows[-1])
     if np.isnan(cells["values"]).all():
         return Earlier(rows, None, outcome)
     if time is None or (outcome != outcome and books.settle_order(rows[-1]) == NOT_YET):
@@ -156,13 +159,26 @@ def _repeated(live: LiveJob, cells: Columns) -> Floats:
     return cells["forecast"]
 
 
-def _prepare(live: LiveJob, index: int, key: Key | None, time: Key | None) -> int | None:
+def rehearse(live: LiveJob, index: int, key: Hashable, position: int | None) -> None:
+    """Forecast the loaded row as `issue` would a new one, and leave no trace."""
+    read, job, holding = read_key(key, live.job), live.job, live.holding
+    _set_clock(live, read)
+    time = read if read.kind and read.kind == (job.clock or job.key_clock) else None
+    due, _, timed_position = holding.split(index, time, live.held.get(holding.unit_of(index), []))
+    if position is None:
+        position = live.counted[index] % live.block if timed_position is None else timed_position
+    if status := live.rehearse(index, min(position, MOST_POSITIONS - 1), due):
+        raise Refused(status)
+
+
+def _set_clock(live: LiveJob, key: Key | None) -> None:
+    """Give the loaded row its local time, if its key is a date."""
+    live.is_dated = key is not None and key.kind in DATED
+    live.clock[0] = key.tick + key.offset if key and live.is_dated else math.nan
+
+
+def _learn_due(live: LiveJob, index: int, time: Key | None) -> int | None:
     """Before an issue, learn the outcomes that are due. Return its position, if its time tells."""
-    if (is_dated := key is not None and key.kind in DATED) or live.is_dated:
-        live.clock[0] = key.tick + key.offset if key and is_dated else math.nan
-        live.is_dated = is_dated
-    if not (live.held or (time and live.job.settings.block != 1)):
-        return None
     due, position = live.holding.take_due(index, time)
     faults = 0
     for each in due:
@@ -198,7 +214,9 @@ def find_open(live: LiveJob, index: int, key: Hashable) -> tuple[Hashable, list[
             return None
         names = list(live.waiting[index]) or open_keys(live, index)
         return (names[0], _open(live, index, names[0])) if len(names) == 1 else None
-    name = key if key in live.waiting[index] else read_key(key, live.job).name
+    if round := live.waiting[index].get(key):
+        return key, [round]
+    name = read_key(key, live.job).name
     return (name, rounds) if (rounds := _open(live, index, name)) else None
 
 
@@ -213,11 +231,11 @@ def settle(live: LiveJob, index: int, series: Hashable, key: Hashable, outcome: 
         return
     (name, rounds), job = found, live.job
     # Other series of the pool may still be forecast for this time, and must not know its outcome.
-    time = rounds[0].time if job.settings.rule.pooled else None
+    time = rounds[0].time if live.holding.is_pooled else None
     if is_held := time is not None and (time.kind in DATED or job.clock in ("integer", "decimal")):
         _check(live, series, outcome)
     elif live.held:
-        _prepare(live, index, None, None)
+        _learn_due(live, index, None)
     for round in rounds:
         if is_held:
             live.holding.add(_new(Held, (round, outcome, False, NEVER)))
@@ -230,8 +248,7 @@ def settle(live: LiveJob, index: int, series: Hashable, key: Hashable, outcome: 
 
 def _check(live: LiveJob, series: Hashable, outcome: float) -> None:
     # Any loss takes an ordinary number in its range, and asking is slow.
-    is_bounded = live.job.settings.loss.on_probabilities
-    if not (0 <= outcome <= 1 if is_bounded else 0 < abs(outcome) < LARGEST):
+    if not (0 <= outcome <= 1 if live.is_bounded else 0 < abs(outcome) < LARGEST):
         place = "This round" if series is None else f"Series {series!r}"
         check_outcomes(live.job, np.array([outcome]), lambda _: place)
 
