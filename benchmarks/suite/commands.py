@@ -60,11 +60,11 @@ def commands(bench):
 
     scores = ["--evaluate", bench.folder / "scores.csv", "--by", "series"]
     cases = {
-        "polars reads and writes the CSV": lambda rows: partial(
+        "a CSV, read and written by polars": lambda rows: partial(
             python, "-c", COPY, plain(rows), output
         ),
-        "combine, MLPoly": lambda rows: partial(combine, plain(rows), "--rule", "mlpoly"),
-        "combine, Auto": lambda rows: partial(combine, plain(rows)),
+        "a CSV, combined by MLPoly": lambda rows: partial(combine, plain(rows), "--rule", "mlpoly"),
+        "a CSV, combined by Auto": lambda rows: partial(combine, plain(rows)),
         "combine --context": with_context,
         "combine --evaluate": lambda rows: partial(combine, plain(rows), *scores),
         "combine, a file for each model": file_for_each_model,

@@ -47,8 +47,9 @@ class Bench:
 
         A case takes a size, prepares its input, and returns the work to be timed.
         """
-        heading("", *(f"{size:,} {unit}" for size in sizes), "time grows", "memory", "it grows")
-        for name, case in self.chosen(cases).items():
+        if cases := self.chosen(cases):
+            heading(unit, *(f"{size:,}" for size in sizes), "time grows", "memory", "it grows")
+        for name, case in cases.items():
             works = [case(size) for size in sizes]
             works[0]()  # This one may compile.
             before, after = map(memory or traced_bytes, works[-2:])

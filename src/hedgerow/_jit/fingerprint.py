@@ -67,7 +67,8 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[str]:
 def _of_class(record: type) -> list[Any]:
     if issubclass(record, Enum):
         return list(record)
-    fields = [(name, f.place, f.axes, f.kind) for name, f in fields_of(record).items()]
+    declared = fields_of(record)  # type: ignore[arg-type]
+    fields = [(name, f.place, f.axes, f.kind) for name, f in declared.items()]
     methods = inspect.getmembers(record, inspect.isfunction)
     return [getattr(record, "_fields", fields), [m for m in methods if not m[0].startswith("__")]]
 

@@ -144,8 +144,8 @@ class OwnFTRLState(FTRLState):
     def spends_too_much(self, rate: float, cost: float) -> bool:
         """Close in on the weights that have this cost, until their sum is clearly on one side."""
         left, right = self.left, self.right
-        for k in blocks(left):
-            left[k], right[k] = self.below[k], self.above[k]
+        for block in blocks(left):
+            left[block], right[block] = self.below[block], self.above[block]
         for _ in range(60):
             least, most = 0.0, 0.0
             for k in range(len(left)):
