@@ -75,6 +75,19 @@ def test_units_names_and_order_of_columns_do_not_matter():
     np.testing.assert_allclose(found, combine(table).forecast, rtol=1e-8)
 
 
+def test_the_order_of_a_table_s_rows_does_not_matter():
+    shops = [shop(60, seed).with_columns(series=pl.lit(seed)) for seed in range(4)]
+    table, order = pl.concat(shops), np.random.default_rng(0).permutation(240)
+    found = combine(table[order], block=3).forecast
+    np.testing.assert_array_equal(found, combine(table, block=3).forecast[order])
+
+
+def test_a_stack_of_one_s_own_gains_context_too():
+    table, stack = shop(), hr.Stack(corrections=[hr.stack.Regression()])
+    before = combine(table[:100], None, rule=stack, delay=1)
+    assert late_loss(combine(table[100:], resume=before), table) < 4
+
+
 def test_later_context_changes_no_forecast():
     table = shop(200)
     later = pl.col("time") > 150

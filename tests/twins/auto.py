@@ -100,17 +100,18 @@ class Blend(Patient):
     def __init__(self, prior, gap=1.0, steadiness=0.0, patience=32):
         super().__init__(patience)
         self.prior, self.gap, self.steadiness = np.array(prior) / sum(prior), gap, steadiness
-        self.regret = np.zeros(len(prior))
+        self.regret, self.seen = np.zeros(len(prior)), 0
 
     def tilted(self):
         rate = -np.log(self.prior.min()) / self.gap
         return rate, self.prior * np.exp(rate * (self.regret - self.regret.max()))
 
     def shares(self):
+        crowd, self.seen = len(self.sizes) - self.seen, len(self.sizes)
         if rows := self.take():
             regret, (rate, weights) = np.sum(rows, axis=0), self.tilted()
             self.gap += max(0, np.log(weights @ np.exp(rate * regret) / weights.sum()) / rate)
-            self.gap = max(self.gap, self.steadiness * (len(rows) - 1))
+            self.gap = max(self.gap, self.steadiness * (crowd - 1))
             self.regret += regret
         weights = self.tilted()[1]
         return weights / weights.sum()

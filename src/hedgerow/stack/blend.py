@@ -41,12 +41,14 @@ class SteadyBlend(Blend):
     """A blend by AdaHedge that does not leap to the leader of a few crowded rounds."""
 
     steadiness: float = setting()
+    rows_at_issue: float = kept()
 
     def refresh(self) -> None:
         rounds = self.rounds
+        crowd, self.rows_at_issue = rounds.rows - self.rows_at_issue, rounds.rows
         if rounds.due or not self.ready:
             # The rows of a round err together. A larger gap lowers the rate, and is still a bound.
-            least_gap = self.steadiness * (rounds.waiting - 1)
+            least_gap = self.steadiness * (crowd - 1)
             rounds.close(self.shares)
             rule: Any = rounds.rule
             rule.gap_sum = max(rule.gap_sum, least_gap)

@@ -13,6 +13,7 @@ from hedgerow._jit.vectors import Vector, blocks
 from hedgerow.rules.base import Setup
 from hedgerow.stack.blend import Blend, WarmAdaHedge, blend
 from hedgerow.stack.panel import Panel
+from hedgerow.stack.rounds import NEGLIGIBLE
 
 TOP = WarmAdaHedge(start=0.5, steadiness=5.0, patience=16)
 # The member's weight before any outcome, beside 1 for the stack.
@@ -47,6 +48,8 @@ class MemberFallback(Fallback):
     def apply(self, panel: Panel, weights: Vector, mixed: Vector, offset: Vector) -> float:
         self.blend.refresh()
         share, proposal = self.blend.shares[1], panel.proposals[self.member]
+        # A member that trails by far should not lift a forecast of 0 by a rounding error.
+        share = share if share > NEGLIGIBLE else 0.0
         for k in blocks(weights):
             weights[k] += share * (panel.factors[self.member] * proposal[k] - weights[k])
         for component in range(len(mixed)):
