@@ -285,3 +285,74 @@ def test_a_healthy_job_is_quiet_and_its_state_does_not_grow(rule, apart, feed, t
 def test_the_outcome_is_refused_as_an_input(role):
     with pytest.raises(hr.HedgerowError, match=f"'y' is the outcome.*the {role}"):
         hr.combine(panel(), **{role: "y"})
+
+
+@both_rules
+@pytest.mark.parametrize("way", ["truth", "update", "retract", "live retract"])
+@pytest.mark.parametrize("step", [4, 14], ids=["final", "waiting"])
+def test_a_correction_by_hand_outlasts_the_dated_truth_that_is_sent_again(rule, way, step):
+    table = panel(series=1)
+    truth, table, row = nightly_truth(table), table.drop("y"), table[step].select(KEYS)
+    job, time = hr.combine(table[:18], truth=truth, rule=rule), row["time"][0]
+    if way == "truth":
+        job = hr.combine(truth=row.with_columns(y=0.9), resume=job)
+    elif way == "retract":
+        job = hr.combine(retract=row, resume=job)
+    else:
+        job = job.combiner
+        job.update(0.9, key=time) if way == "update" else job.retract(time)
+    mended = pl.when(pl.col("time") != time).then("y").otherwise(None if "retract" in way else 0.9)
+    expected = hr.combine(table, truth=truth.with_columns(y=mended), rule=rule).table[18:]
+    assert_same_forecasts(hr.combine(table[18:], truth=truth, resume=job).table, expected)
+
+
+@pytest.mark.parametrize("role", ["context", "cap"])
+def test_reissue_takes_an_open_row_s_new_context_or_limit(role):
+    is_today = pl.int_range(pl.len()) >= 69
+    table = panel().with_columns(extra=pl.col("y") + 0.1, y=pl.when(~is_today).then("y"))
+    job, changed = hr.combine(table, **{role: "extra"}), pl.col("extra") - 0.2
+    expected = hr.combine(
+        table.with_columns(extra=pl.when(is_today).then(changed).otherwise("extra")),
+        **{role: "extra"},
+    )
+    table = table.with_columns(changed)
+    assert_array_equal(hr.combine(table, resume=job).forecast, job.forecast)
+    again = hr.combine(table, resume=job, reissue=True)
+    assert_array_equal(again.forecast, expected.forecast)
+    assert (again.summary["counts"]["recombined"], kinds(again)) == (3, [])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_same_through_dask(seed, tmp_path):
+    import dask
+    import dask.dataframe as dd
+
+    kind, timing = ["point", "quantiles", "bands", "classes"][seed % 4], [*TIMINGS][seed]
+    features = [name for name in possible_features("auto", kind) if name != "awake"]
+    features = {"pools", *np.random.default_rng(seed).choice(features, 3)}
+    world, state, job = make_world(seed, "auto", kind, timing, features), None, None
+    with dask.config.set({"scheduler": "synchronous", "dataframe.shuffle.method": "tasks"}):
+        for call, (rows, retract, _) in enumerate(deliveries(world, days=3)):
+            table, options = world.arguments(rows)
+            job = hr.combine(table, resume=job, retract=retract, **options)
+            spread = dd.from_pandas(table.to_pandas(), 2)
+            result = hr.combine(spread, resume=state, retract=retract, **options)
+            result.save(state := tmp_path / str(call))
+            order = [name for name in (*KEYS, "made") if name in table.columns]
+            ours = pl.from_pandas(result.table.compute()).sort(order)
+            assert_same_forecasts(ours, job.table.sort(order))
+
+
+@both_rules
+def test_a_hub_s_job_takes_a_truth_alone(rule):
+    from hubs import make_hub
+
+    output, truth = make_hub()[:2]
+    last = pl.col("reference_date") == output["reference_date"].max()
+    job = hr.combine(
+        output.filter(~last), truth=truth.with_columns(pl.col("observation") * 0.9), rule=rule
+    )
+    told = hr.combine(truth=truth, resume=job)
+    assert told.summary["counts"]["revised"] > 0
+    ours, theirs = (hr.combine(output.filter(last), truth=truth, resume=r) for r in (told, job))
+    assert ours.table.equals(theirs.table)

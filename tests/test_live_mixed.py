@@ -208,3 +208,23 @@ def test_a_live_revision_outranks_dated_versions_and_a_table_can_revise_a_round(
     assert_array_equal(
         hr.combine(table[16:], resume=job).forecast, hr.combine(table, rule=rule).forecast[16:]
     )
+
+
+@both_rules
+@pytest.mark.parametrize("options", [{}, {"delay": 1}], ids=str)
+def test_a_table_s_last_outcome_is_revised_after_a_live_round_has_learned_it(rule, options):
+    table, options = panel(series=1).drop("published"), options | {"rule": rule}
+    is_wrong, rows = pl.int_range(pl.len()) == 9, table.to_dicts()
+    live = hr.combine(table[:10].with_columns(pl.col("y") + 0.2 * is_wrong), **options).combiner
+    clean = hr.combine(table[:10], **options).combiner
+    for each in (live, clean):
+        each.predict(advice(rows[11]), key=rows[11]["time"])
+    live.update(rows[9]["y"], key=rows[9]["time"])
+    assert live.peek(advice(rows[12])) == clean.peek(advice(rows[12]))
+
+
+def test_a_row_whose_outcome_was_retracted_before_it_was_due_keeps_its_forecast():
+    table = panel(series=1).drop("published")
+    job = hr.combine(table, delay=2, retract=table[-1].select(KEYS))
+    last = table.row(-1, named=True)
+    assert job.combiner.predict(advice(last), key=last["time"]) == job.forecast[-1]

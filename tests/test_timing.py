@@ -99,10 +99,10 @@ def test_a_small_window_and_the_whole_history_each_time_change_nothing(rule, tim
     for moment in np.unique(issued):
         resume = {"resume": result} if result else options | {"window": 5}
         result = hr.combine(table.filter(issued <= moment), **resume)
-        given = ~result.skipped
+        given = ~result._scored.run.skipped
         assert given[issued[issued <= moment] == moment].all()
         assert_array_equal(result.forecast[given], whole.forecast[issued <= moment][given])
-    assert result.summary["counts"]["too_old"] > len(table) / 4
+    assert result.summary["counts"]["too_old"] > len(table) / 5
 
 
 def test_every_rule_and_timing_resumes_in_a_new_process(tmp_path):

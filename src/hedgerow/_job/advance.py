@@ -11,7 +11,13 @@ from hedgerow._job.issues import Issues, choose_issues
 from hedgerow._job.job import Job
 from hedgerow._job.keys import recognise_rounds
 from hedgerow._job.ledger import BEFORE_CHECKPOINT, FOREVER, NEVER, column, open_rows
-from hedgerow._job.matching import Matching, imply_issue_times, match, refuse_change
+from hedgerow._job.matching import (
+    Matching,
+    have_new_inputs,
+    imply_issue_times,
+    match,
+    refuse_change,
+)
 from hedgerow._job.notices import about_rows, old_row_alerts, unmatched_retractions
 from hedgerow._job.outcomes import Changes, gather_outcomes
 from hedgerow._job.replay import misplaced_units, replay
@@ -99,6 +105,8 @@ def _advance_in_order(
     matching = match(job, batch, rows, steps, forecast, candidates)
     if matching.changed.any() and not reissue:
         raise refuse_change(job, batch, matching)
+    if reissue:
+        matching.completed |= have_new_inputs(job, batch, matching)
     changes = gather_outcomes(job, batch, rows, matching)
     timing = time_rows(job, rows, steps, forecast)
     if timing.position is not None:

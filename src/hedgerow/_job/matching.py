@@ -12,7 +12,7 @@ from hedgerow._engine.workers import in_pieces
 from hedgerow._job.batch import Batch
 from hedgerow._job.codes import look_up, ranks, run_starts, sort_by
 from hedgerow._job.job import Job
-from hedgerow._job.ledger import FOREVER, Columns, column
+from hedgerow._job.ledger import FOREVER, Columns, blank, column
 from hedgerow._job.timing import Timeline
 from hedgerow._util.arrays import Codes, Flags, Floats, Ticks
 from hedgerow.errors import HedgerowError
@@ -35,7 +35,7 @@ class Matching:
     changed: Flags = field(default_factory=lambda: np.empty(0, bool))
     """For each repeat, whether its experts' values differ from those that were combined."""
     completed: Flags = field(default_factory=lambda: np.empty(0, bool))
-    """For each repeat, whether it has a value from an expert that had given none."""
+    """For each repeat, whether it adds to its row, as an expert that had given no value does."""
     candidates: Codes | None = None
     """`order` with the repeats still in it; None if no two rows share a series and time."""
     as_given: bool = False
@@ -150,6 +150,19 @@ def _compared(job: Job, batch: Batch, repeats: Codes, entries: Codes) -> tuple[F
     given, held = batch.source.take(repeats), job.ledger["values"][entries]
     new, was_absent = differs(given, held) & ~np.isnan(given), np.isnan(held)
     return np.any(new & ~was_absent, axis=1), np.any(new & was_absent, axis=1)
+
+
+def have_new_inputs(job: Job, batch: Batch, matching: Matching) -> Flags:
+    """For each repeat, whether it brings another context, limit, band or degree of waking."""
+    count, is_new = batch.source.rows, np.zeros(len(matching.repeats), bool)
+    places = np.flatnonzero(matching.originals >= count)
+    places = places[batch.source.has_values()[matching.repeats[places]]]
+    for name in batch.inputs.keys() - {"clock"} if len(places) else ():
+        given, held = batch.inputs[name].take(matching.repeats[places]), f"inputs/{name}"
+        entries = matching.originals[places] - count
+        earlier = job.ledger[held][entries] if held in job.ledger else blank(held, *given.shape)
+        is_new[places] |= (differs(given, earlier) & ~np.isnan(given)).any(axis=(1, 2))
+    return is_new
 
 
 def refuse_change(job: Job, batch: Batch, matching: Matching) -> HedgerowError:

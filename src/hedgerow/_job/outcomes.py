@@ -160,8 +160,6 @@ def _changes(given: Versions, held: Columns, has_had: Flags) -> Versions:
     # That goes for the dated versions seen so far, even if they are sent again.
     outranked = given.where(is_dated & is_replaced[given.row])
     np.maximum.at(held["version"], outranked.row, outranked.known + 1)
-    retracted = group[np.isnan(value)]
-    held["version"][retracted] = np.maximum(held["version"], since + 1)[retracted]
     opens = run_starts(group)
     closes, is_first = np.roll(opens, -1), opens & ~has_had[group]
     held["outcome"][group[closes]] = value[closes]
@@ -171,6 +169,11 @@ def _changes(given: Versions, held: Columns, has_had: Flags) -> Versions:
         held["known"][group[is_first]] = known[is_first]
     previous = np.where(opens, held["learned"][group], np.roll(value, 1))
     is_change = differs(value, previous) & ~(np.isnan(value) & np.isnan(previous))
+    # A change without a date also outranks the version in force. A retraction is always
+    # marked, so that its row keeps its turn.
+    overrules = (known == FOREVER) & is_change & (since[group] > NEVER)
+    marked = group[overrules | np.isnan(value)]
+    held["version"][marked] = np.maximum(held["version"], since + 1)[marked]
     at_once = (known == FOREVER) | (known == since[group])
     return Versions(group, np.where(at_once, NEVER, known), value).where(is_change)
 

@@ -30,6 +30,9 @@ from hedgerow._job.ledger import (
 from hedgerow._job.log import logged_order
 from hedgerow._util.ticks import time_of
 
+# The ledger's columns that entering the books writes to.
+_WRITTEN = ("ticket", "outcome", "learned", "live", "timed", "key", "issue_order", "settle_order")
+
 
 class Round(NamedTuple):
     """A forecast that holds a ticket."""
@@ -89,6 +92,8 @@ class Books:
         self.events: list[int] = []
         self.outcomes: dict[int, float] = {}
         self.superseded: list[int] = []
+        self._came_held: set[int] = set()
+        """The ledger's rows whose outcomes were in hand, and so may have been learned since."""
         self.stale: dict[int, float] = {}
         """The rows whose outcomes were revised after they were learned, and what was learned."""
         if self.ledger:
@@ -117,6 +122,7 @@ class Books:
                 unit = job.pool_of.item(series) if job.settings.rule.pooled else series
                 held = Held(round, entry.learned, not entry.live & SETTLED_LIVE, entry.known)
                 self.held.setdefault(unit, []).append(held)
+                self._came_held.add(row)
             elif entry.live & ISSUED_LIVE:
                 self.waiting[series][name] = round
             else:
@@ -156,9 +162,14 @@ class Books:
         return self.outcomes.get(row, held)
 
     def settle_order(self, row: int) -> int:
-        """`NOT_YET`, `BEFORE_CHECKPOINT`, or a positive number if its settling is logged."""
+        """`NOT_YET`, `BEFORE_CHECKPOINT`, or positive if its settling is logged or held."""
         order = self.ledger["settle_order"].item(row) if row < self.first else NOT_YET
-        return 1 if order == NOT_YET and row in self.outcomes else int(order)
+        has_turn = row in self.outcomes or row in self._came_held
+        return 1 if order == NOT_YET and has_turn else int(order)
+
+    def has_had_outcome(self, row: int) -> bool:
+        """Even if it has been retracted."""
+        return self.settle_order(row) != NOT_YET or not np.isnan(self.outcome_of(row))
 
     def undo_revisions(self) -> None:
         self.outcomes |= self.stale
@@ -173,56 +184,50 @@ class Books:
 
     def entered(self, record: np.dtype[Any], marks: dict[int, int]) -> Columns:
         """The ledger, with all that has happened since."""
-        unlogged = [
-            (name, round)
-            for rounds in self.waiting
-            for name, round in rounds.items()
-            if round.row < 0
-        ]
-        rounds = [*self.issued, *(round for _, round in unlogged)]
-        new = as_rows(self.job, rounds, record)
+        # Rounds without keys are not logged: only the open ones enter, with their numbers as times.
+        unlogged = [(name, r) for each in self.waiting for name, r in each.items() if r.row < 0]
+        new = as_rows(self.job, [*self.issued, *(round for _, round in unlogged)], record)
         if unlogged:
             new["time"][len(self.issued) :] = [name for name, _ in unlogged]
         if not (ledger := stacked([each for each in (self.ledger, new) if each])):
             return {}
-        for name in (
-            "ticket",
-            "outcome",
-            "learned",
-            "live",
-            "timed",
-            "key",
-            "issue_order",
-            "settle_order",
-        ):
-            ledger[name] = column(ledger, name)
-        order = logged_order(ledger, 0)
-        order[self.events] = order.max(initial=0) + 1 + np.arange(len(self.events))
-        order[2 * (self.first + len(self.issued)) :: 2] = BEFORE_CHECKPOINT
-        ledger["issue_order"], ledger["settle_order"] = order.reshape(-1, 2).T.copy()
-        rows = np.fromiter(self.outcomes, np.int64)
-        ledger["outcome"][rows] = ledger["learned"][rows] = np.fromiter(
-            self.outcomes.values(), float
-        )
-        ledger["live"][rows] |= SETTLED_LIVE
-        if len(withdrawn := rows[np.isnan(ledger["outcome"][rows])]):
-            ledger["version"] = column(ledger, "version")
-            ledger["version"][withdrawn] = np.maximum(ledger["version"][withdrawn], NEVER + 1)
-        if "later_known" in ledger:
-            ledger["later_known"][rows] = FOREVER
-        held = [(round.row, round.ticket) for round in self.with_tickets() if round.row >= 0]
-        ledger["ticket"][: self.first + len(self.issued)] = -1
-        ledger["ticket"][[row for row, _ in held]] = [ticket for _, ticket in held]
+        ledger |= {name: column(ledger, name) for name in _WRITTEN}
+        self._enter_events(ledger)
+        self._enter_outcomes(ledger)
         ledger["timed"][self.superseded], ledger["key"][self.superseded] = 0, None
         if marks or self.stale:
-            ledger["outcome_marks"] = ledger.get(
-                "outcome_marks", blank("outcome_marks", size(ledger), 1)
-            )
-            ledger["outcome_marks"][[*marks], 0] = [*marks.values()]
-            ledger["outcome_marks"][[*self.stale]] = 0
+            doubts = ledger.setdefault("outcome_marks", blank("outcome_marks", size(ledger), 1))
+            doubts[[*marks], 0], doubts[[*self.stale]] = [*marks.values()], 0
         if self.stale:
             ledger["stale"] = np.isin(np.arange(size(ledger)), [*self.stale])
         return ledger
+
+    def _enter_events(self, ledger: Columns) -> None:
+        """Their order, and the tickets that rows hold after them."""
+        order, logged = logged_order(ledger, 0), self.first + len(self.issued)
+        order[self.events] = order.max(initial=0) + 1 + np.arange(len(self.events))
+        order[2 * logged :: 2] = BEFORE_CHECKPOINT
+        ledger["issue_order"], ledger["settle_order"] = order.reshape(-1, 2).T.copy()
+        held = [round for round in self.with_tickets() if round.row >= 0]
+        ledger["ticket"][:logged] = -1
+        ledger["ticket"][[round.row for round in held]] = [round.ticket for round in held]
+
+    def _enter_outcomes(self, ledger: Columns) -> None:
+        rows = np.fromiter(self.outcomes, np.int64)
+        values = np.fromiter(self.outcomes.values(), float)
+        ledger["outcome"][rows] = ledger["learned"][rows] = values
+        ledger["live"][rows] |= SETTLED_LIVE
+        # As in a table, these outrank the dated versions so far, and a retraction is always marked.
+        since = np.maximum(*(column(ledger, name)[rows] for name in ("version", "known")))
+        if (marked := np.isnan(values) | (since > NEVER)).any():
+            ledger["version"] = column(ledger, "version")
+            ledger["version"][rows[marked]] = since[marked] + 1
+        if "later_known" in ledger:
+            dates = ledger["later_known"][rows]
+            seen = dates.max(axis=1, where=dates < FOREVER, initial=NEVER)
+            ledger["version"] = column(ledger, "version")
+            np.maximum.at(ledger["version"], rows[seen > NEVER], seen[seen > NEVER] + 1)
+            ledger["later_known"][rows] = FOREVER
 
 
 def as_rows(job: Job, rounds: Sequence[Round], record: np.dtype[Any]) -> Columns:

@@ -140,7 +140,7 @@ def _earlier_forecast(live: LiveJob, index: int, key: Key, time: Key | None) -> 
     outcome = books.outcome_of(rows[-1])
     if np.isnan(cells["values"]).all():
         return Earlier(rows, None, outcome)
-    if time is None or (outcome != outcome and books.settle_order(rows[-1]) == NOT_YET):
+    if time is None or not books.has_had_outcome(rows[-1]):
         return Earlier(rows)  # a name that is used again, or a forecast that was discarded
     if not (differs(values, cells["values"]) & ~np.isnan(values + cells["values"])).any():
         live.repeated[index] = key.name
@@ -268,11 +268,7 @@ def revise(
     held = live.held.get(live.holding.unit_of(index), [])
     places = {each.round.row: place for place, each in enumerate(held)}
     # A row that was discarded has no outcome to revise.
-    rows = [
-        r
-        for r in rows
-        if books.settle_order(r) != NOT_YET or r in places or not math.isnan(books.outcome_of(r))
-    ]
+    rows = [row for row in rows if books.has_had_outcome(row)]
     if not rows and not (is_time and _is_sealed(live, index, read)):
         raise not_open(live, index, series, key)
     if outcome != outcome and not retracts:
