@@ -198,7 +198,7 @@ class Auto(Stack):
         Member(scope="position", patience=8),
         Member(discount=0.97, scope="cell"),
         InverseLoss(discount=0.99, scope="cell"),
-        Member(discount=0.8, scope="position", gradient=False, prior=3.0, only="quantiles"),
+        Member(discount=0.8, scope="position", gradient=False, prior=2.0, only="quantiles"),
     )
     top: Rule = _PATIENT_TOP
     scope: Scope = "pool"
