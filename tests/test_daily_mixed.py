@@ -356,3 +356,24 @@ def test_a_hub_s_job_takes_a_truth_alone(rule):
     assert told.summary["counts"]["revised"] > 0
     ours, theirs = (hr.combine(output.filter(last), truth=truth, resume=r) for r in (told, job))
     assert ours.table.equals(theirs.table)
+
+
+def test_a_truth_must_fit_the_whole_job_and_not_only_the_day_s_rows():
+    table = panel()
+    job, truth = hr.combine(table[:60]), table[57:60].select(*KEYS, "y")
+    for rows in (None, table[60].drop("y")):
+        with pytest.raises(hr.HedgerowError, match="no column 'series' in the truth"):
+            hr.combine(rows, truth=truth[0].drop("series"), resume=job)
+    for change in (pl.col("series") + "x", pl.col("time") + HOUR):
+        assert kinds(hr.combine(truth=truth.with_columns(change), resume=job)) == [
+            "unmatched_truth"
+        ]
+
+
+@both_rules
+def test_what_is_older_than_the_window_is_an_alert(rule):
+    table = panel(steps=40)
+    job, old = hr.combine(table, rule=rule, window=8), table[3]
+    assert kinds(hr.combine(old.drop("y"), resume=job)) == ["too_old"]
+    assert kinds(hr.combine(old.select(*KEYS, y=0.1), resume=job)) == ["unlearned_revision"]
+    assert kinds(hr.combine(retract=old, resume=job)) == ["unlearned_revision"]

@@ -136,8 +136,12 @@ def test_revisions_and_retractions_give_the_numbers_of_one_machine(engine):
     wrong = early[early.time == 12].groupby("region").head(1)[["region", "series", "time"]]
 
     def last_day(spread):
-        first = hr.combine(spread(early), pool="region")
+        first = hr.combine(spread(early[early.series != 7]), pool="region")
+        first = hr.combine(spread(early[early.series == 7]), resume=first)
         second = hr.combine(spread(today), resume=first, retract=wrong)
+        for names in (["a"], ["b", "c"]):  # the models deliver one at a time
+            piece = late[late.time == 16][["region", "series", "time", *names]]
+            second = hr.combine(spread(piece), resume=second)
         return hr.combine(spread(late), resume=second).table
 
     assert_same(engine.gather(last_day(engine.spread)), last_day(lambda rows: rows))

@@ -228,3 +228,42 @@ def test_a_row_whose_outcome_was_retracted_before_it_was_due_keeps_its_forecast(
     job = hr.combine(table, delay=2, retract=table[-1].select(KEYS))
     last = table.row(-1, named=True)
     assert job.combiner.predict(advice(last), key=last["time"]) == job.forecast[-1]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_regret_is_that_of_the_forecasts_given_whatever_comes_by_whichever_way(seed, small_books):
+    random, table = np.random.default_rng(seed), panel(series=2, steps=16).drop("published")
+    options = {"rule": ["auto", "mlpoly"][seed % 2], **[*TIMINGS.values()][seed // 2].options}
+    job, rows = hr.combine(table[:4], **options), table.to_dicts()
+    given, outcomes = dict(enumerate(job.forecast)), dict(enumerate(table["y"][:4]))
+    while len(given) < len(rows):
+        action, is_live = random.choice(["issue", "settle", "retract"]), random.random() < 0.5
+        index = len(given) - (0 if action == "issue" else random.integers(1, 5))
+        row, where = (
+            table[int(index)],
+            {"series": rows[index]["series"], "key": rows[index]["time"]},
+        )
+        job = job.combiner if is_live and isinstance(job, hr.Result) else job
+        if action == "issue" and is_live:
+            given[index] = job.predict(advice(rows[index]), **where)
+        elif action == "issue":
+            job = hr.combine(row.drop("y"), resume=job)
+            given[index] = job.forecast[0]
+        elif action == "settle":
+            outcomes[index] = outcome = random.uniform(0.3, 0.7)
+            if is_live:
+                job.update(outcome, **where)
+            else:
+                job = hr.combine(row.select(*KEYS, y=outcome), resume=job)
+        elif outcomes.pop(index, None) is not None:
+            if is_live:
+                job.retract(**where)
+            else:
+                job = hr.combine(retract=row, resume=job)
+    result, regrets = hr.combine(table.drop("y"), resume=job), np.zeros((2, len(EXPERTS)))
+    for index, outcome in outcomes.items():
+        values = np.array([*advice(rows[index]).values()])
+        regrets[index % 2] += (given[index] - outcome) ** 2 - (values - outcome) ** 2
+    assert_array_equal(result.forecast, [*given.values()])
+    assert_allclose(result.regrets, regrets)
+    assert result.bounds is None or (regrets <= result.bounds).all()

@@ -343,7 +343,7 @@ class Combiner:
                 twin = Combiner.resuming(changed or self.job)
                 twin._live.index_of(series, join=True)
                 inputs = {"position": position, "context": context, "floor": floor, "cap": cap}
-                return twin._rehearse(forecasts, series=series, key=key, **inputs)  # type: ignore[arg-type]
+                return twin._rehearse(forecasts, series=series, key=key, **inputs)
             live, self._has_inputs, self._is_simple = self._live, True, False
             index, cells = live.index_of(series), live.row.cells
             load_round_inputs(live.job, cells, context, floor, cap)

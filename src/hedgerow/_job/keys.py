@@ -91,16 +91,9 @@ def recognise_rounds(job: Job, batch: Batch) -> None:
     unstated = np.flatnonzero(is_round & ((issued == FOREVER) | (issued == time - 1)))
     issued[unstated] = time[unstated] - 1
     if len(unstated) and batch.issued:
-        index = {
-            names: place
-            for place, names in enumerate(
-                zip(job.series, map(job.pools.__getitem__, job.pool_of), strict=True)
-            )
-        }
-        series = np.array(
-            [index.get(n, -1) for n in zip(batch.series_names, batch.pool_names, strict=True)],
-            np.int32,
-        )
+        index = {(name, job.pools[job.pool_of[at]]): at for at, name in enumerate(job.series)}
+        names = zip(batch.series_names, batch.pool_names, strict=True)
+        series = np.array([index.get(each, -1) for each in names], np.int32)
         series = series.repeat(batch.source.rows) if batch.series is None else series[batch.series]
         found = find_pairs(ledger["series"][unstated], time[unstated], series, batch.time.ticks)
         rows, entries = np.flatnonzero(found >= 0), unstated[found[found >= 0]]

@@ -30,11 +30,8 @@ def about(job: Job, kind: str, series: Codes, time: Ticks, noun: str, what: str)
     place = shown if name is None else f"{shown} in series {name!r}"
     which = f"{len(series):,} {noun}s, from" if len(series) > 1 else f"The {noun} for"
     which = "At" if is_counted and len(series) == 1 else which
-    return [
-        Alert(
-            kind, f"{which} {place}: {what}", name, None if is_counted else time_of(tick, job.clock)
-        )
-    ]
+    when = None if is_counted else time_of(tick, job.clock)
+    return [Alert(kind, f"{which} {place}: {what}", name, when)]
 
 
 def about_rows(run: "Run", kind: str, rows: Any, what: str) -> list[Alert]:
@@ -66,11 +63,12 @@ def old_row_alerts(run: "Run", too_old: Flags, unplaced: Outcomes | None) -> lis
         parts.insert(0, given.where(~np.isnan(given.value)))
     old = joined(parts)
     is_whole, is_revised = compare_sealed(job, old)
-    alerts = [
-        Alert("unlearned_revision", f"An outcome{where} is {UNLEARNED}", name)
-        for name in map(job.series_name, np.flatnonzero(is_revised)[:1])
-        for where in [" before the window" + ("" if name is None else f" in series {name!r}")]
-    ]
+    alerts = []
+    if is_revised.any():
+        name = job.series_name(int(is_revised.argmax()))
+        whose = "" if name is None else f" in series {name!r}"
+        message = f"An outcome before the window{whose} is {UNLEARNED}"
+        alerts.append(Alert("unlearned_revision", message, name))
     # A version with a date is news only if it came out after the last run.
     doubtful = are_sealed(job, old.series, old.time) & (old.known > job.latest[old.series])
     doubtful &= ~is_whole[old.series]

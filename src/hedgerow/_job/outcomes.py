@@ -18,6 +18,7 @@ from hedgerow._job.matching import Matching, differs
 from hedgerow._job.rows import check_outcomes
 from hedgerow._util.arrays import Codes, Flags, Floats, Ticks
 from hedgerow._util.ticks import DATED, DAY, HOUR
+from hedgerow.alerts import Alert
 
 # First versions are called biased if this share lies on one side of the final ones, of so many.
 _LOPSIDED, _ENOUGH = 0.8, 10
@@ -132,6 +133,9 @@ def _sent(
         parts.append(Versions(group, found.known, found.value).where(group >= 0))
         check_outcomes(job, parts[-1].value, lambda _: "In the truth")
         unplaced.append(found.where(group < 0))
+        if look_up is batch.truth and not (batch.source.rows or len(parts[-1].row)):
+            message = "The truth has no outcome for any series and time that the job remembers."
+            batch.alerts.append(Alert("unmatched_truth", message))
     return joined(parts), joined(unplaced) if unplaced else None
 
 
@@ -147,9 +151,7 @@ def _waiting(ledger: Columns, entries: Ticks) -> Versions:
 
 def _changes(given: Versions, held: Columns, has_had: Flags) -> Versions:
     """The versions that change an outcome, by group. First versions go straight into `held`."""
-    since = (
-        np.maximum(held["version"], held["known"]) if "known" in held else held["version"].copy()
-    )
+    since = np.maximum(held["version"], held.get("known", NEVER))  # the date of the one in force
     given = given.where(~has_had[given.row] | (given.known >= since[given.row]))
     given = given.where(np.lexsort((given.known, given.row)))
     # Of versions with one date the last sent counts, and one without a date replaces all others.

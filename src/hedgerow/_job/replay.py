@@ -77,13 +77,14 @@ def _in_order(run: Run, ordering: Ordering, again: Flags, order: Codes, misplace
     """The new events and those to run `again`, by unit and in the order in which they will run."""
     job, rows, timing = run.job, run.rows, ordering.timing
     unit, (issues, settles) = job.units_of(rows["series"]), new_events(run, ordering)
-    if not settles_at_once(job, rows):
+    if not settles_at_once(job, rows):  # an outcome is learned only if some issue waits for it
         issuing = again[::2] & misplaced[unit] & ordering.timed
         issuing[issues] = True
         last = largest_by(unit[issuing], timing.moment[issuing], len(misplaced), -1)
         settles = settles[timing.due[settles] <= last[unit[settles]]]
     chosen, stays = again.copy(), again & ~misplaced[unit].repeat(2)
     chosen[2 * issues] = chosen[2 * settles + 1] = True
+    # Events that stay keep their logged order. The others follow by moment, settlings first.
     stage = np.stack([2 * timing.moment + 1, 2 * timing.due], axis=1).reshape(-1)
     stage = np.where(stays, order, stage + order.max(initial=0) + 1)
     events = np.stack([2 * ordering.order, 2 * ordering.order + 1], axis=1).reshape(-1)

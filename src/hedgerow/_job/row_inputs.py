@@ -83,13 +83,8 @@ def load_round_inputs(
             raise HedgerowError(
                 f"This job's {name} is the column {limit!r}: pass its value as {name}=."
             )
-        limits.append(
-            math.nan
-            if limit is None
-            else as_numbers(limit, name).item()
-            if type(limit) is not float
-            else limit
-        )
+        limit = math.nan if limit is None else limit
+        limits.append(limit if type(limit) is float else as_numbers(limit, name).item())
     if limits[FLOOR] > limits[CAP]:
         raise HedgerowError(f"The floor {limits[FLOOR]:g} lies above the cap {limits[CAP]:g}.")
     cells["inputs/limits"][0, 0] = limits

@@ -59,7 +59,7 @@ def read_batch(
         stacked=stacked,
     )
     if outcomes is not None and (job.ledger or is_dated):
-        _check_kind(job, batch, outcomes, "the truth")
+        _check_fits(job, batch, outcomes, "the truth")
         batch.truth = _Versions(job, outcomes, is_dated)
     if request.retract is not None:
         keys = [*job.settings.pool, *job.settings.series]
@@ -109,11 +109,15 @@ def add_retractions(
         preferred=job.time_format,
         timezone=settings.timezone,
     )
-    _check_kind(job, batch, withdrawn, "retract")
+    _check_fits(job, batch, withdrawn, "retract")
     batch.retractions = _Retractions(job, withdrawn, has_all_series)
 
 
-def _check_kind(job: Job, batch: Batch, table: Truth, name: str) -> None:
+def _check_fits(job: Job, batch: Batch, table: Truth, name: str) -> None:
+    """A second table speaks of all of a running job's rows, not only of those in the batch."""
+    if not table.keys and len({*job.series, *batch.series_names[: batch.source.rows]}) > 1:
+        columns = listing(job.settings.series)
+        raise HedgerowError(f"There is no column {columns} in {name} to tell series apart.")
     kind = batch.time.kind if batch.time and batch.source.rows else job.clock
     if len(table.outcomes) and kind and table.kind != kind:
         raise HedgerowError(
