@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -20,6 +21,7 @@ ContextColumn = tuple[Column, Column]
 """A context column's numbers and its categories; None for a kind that it lacks."""
 
 
+@lru_cache(maxsize=4096)
 def category_code(text: str) -> float:
     """A category as a positive number, the same in every process, so that no job need list them."""
     return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=6).digest()) + 1.0
@@ -27,7 +29,7 @@ def category_code(text: str) -> float:
 
 def context_cell(cell: Any) -> tuple[float, float]:
     """One value as a number and a category, of which at least one is NaN."""
-    if isinstance(cell, int | float | np.number | np.bool_):
+    if isinstance(cell, (float, int, np.number, np.bool_)):
         return float(cell), np.nan
     if is_empty(cell) or not (text := str(cell).strip()):
         return np.nan, np.nan
