@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [GROUP ...] [--scale X] [--only TEXT] [--processor]
 
-Without a group it runs all but `hindsight`, in about three minutes. The output is Markdown.
+Without a group it runs all but `hindsight`, in two to three minutes. The output is Markdown.
 """
 
 import argparse
