@@ -117,6 +117,42 @@ def test_a_rare_promotion_of_many_usual_errors_is_learned_across_a_panel():
     assert abs(lifts[~promoted[200:]]).mean() < 0.02
 
 
+def shop_with_events(factor, steps=900):
+    """On one day in twenty the sales are `factor` times the usual, which no expert foresees."""
+    random = np.random.default_rng(0)
+    flag, base = random.random(steps) < 0.05, 100 + 10 * np.sin(np.arange(steps) / 5)
+    y = base * np.where(flag, factor, 1) + 10 * ~flag * random.normal(size=steps)
+    return base[:, None] + 3 * random.normal(size=(steps, 3)), y, flag
+
+
+@pytest.mark.parametrize(("factor", "most_error"), [(0, 15), (12, 550)])
+@pytest.mark.parametrize("spelling", [(True, False), ("event", "usual")])
+def test_suspect_outcomes_are_learned_if_a_flag_goes_with_them(factor, most_error, spelling):
+    forecasts, y, flag = shop_with_events(factor)
+    result = hr.combine(forecasts, y, context={"day": np.where(flag, *spelling)}, level=80)
+    late = np.flatnonzero(flag)[-15:]
+    assert np.abs(result.forecast - y)[late].mean() < most_error
+    doubted = [alert.time for alert in result.alerts if alert.kind == "suspect_outcome"]
+    assert doubted and max(doubted) < np.flatnonzero(flag)[6]
+
+
+def test_a_proven_flag_vouches_for_no_other_size_and_no_other_row():
+    forecasts, y, flag = shop_with_events(0)
+    flagged, plain = np.flatnonzero(flag)[-3], np.flatnonzero(~flag)[-3]
+    blank = y.copy()
+    y[flagged], y[plain], blank[[flagged, plain]] = 1e5, 0, np.nan
+    result = hr.combine(forecasts, y, context={"closed": flag})
+    assert {flagged, plain} <= {alert.time for alert in result.alerts}
+    expected = hr.combine(forecasts, blank, context={"closed": flag}).forecast
+    assert result.forecast == pytest.approx(expected, abs=0.5)
+
+
+def test_idle_columns_vouch_for_no_dead_feed():
+    forecasts, y, _ = shop_with_events(0)
+    idle = np.random.default_rng(1).normal(size=(len(y), 20))
+    assert hr.combine(forecasts, y, context=idle).forecast[100:].min() > 70
+
+
 def test_too_many_columns_are_refused():
     with pytest.raises(hr.HedgerowError, match="at most 100 context columns"):
         hr.combine(np.ones((5, 2)), np.ones(5), context=np.ones((5, 101)))

@@ -38,6 +38,10 @@ class Learner(Record):
         """The series' mean absolute error, if the learner knows it well; else 0."""
         return 0.0
 
+    def vouches(self, ratio: float, is_new: bool) -> bool:
+        """Whether the row's context accounts for an outcome of `ratio` times the median."""
+        return False
+
     def forecast(self, advice: Advice, scoring: Scoring) -> int:
         """Fill in the fields above. At least one expert is awake."""
         raise NotImplementedError

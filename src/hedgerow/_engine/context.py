@@ -1,7 +1,9 @@
 """A row's context columns, standardised by what their series has seen so far."""
 
 import math
+from typing import Any
 
+from hedgerow._engine.flags import Flags
 from hedgerow._engine.loop import Call
 from hedgerow._engine.rows import CATEGORY, NUMBER
 from hedgerow._engine.source import read_row
@@ -48,6 +50,7 @@ class Context(Record):
     """
 
     categories: Categories = part()
+    flags: Flags = part()
     count: Vector = kept("context")
     mean: Vector = kept("context")
     deviation: Vector = kept("context")
@@ -65,6 +68,7 @@ class Context(Record):
 
     def read(self, call: Call, row: int) -> None:
         numbers, wilds = self.numbers, 0.0
+        self.flags.vouched = False
         if call.context:
             read_row(call.context, row, NUMBER, numbers)
             read_row(call.context, row, CATEGORY, self.texts)
@@ -84,7 +88,12 @@ class Context(Record):
                     int8s(call.context_marks)[row * len(numbers) + column] = 1
         self.standardise(False)
 
+    def vouches(self, ratio: float, is_new: bool) -> bool:
+        """Whether the row's context accounts for an outcome that the screen doubts."""
+        return self.flags.vouches(self.numbers, self.texts, self.mean, ratio, is_new)
+
     def learn(self) -> None:
+        self.flags.learn(self.numbers, self.texts, self.mean)
         for k in blocks(self.numbers):
             number, mean, deviation = self.numbers[k], self.mean[k], self.deviation[k]
             given = is_number(number)
@@ -117,6 +126,5 @@ class Context(Record):
 
 def context_reader() -> Spec:
     """A `Context` for as many columns as the axis "context" has, which must be at least one."""
-    return Spec(
-        Context, axes={"bins": BINS}, scope="series", categories=Spec(Categories, scope="pool")
-    )
+    parts: dict[str, Any] = {"categories": Spec(Categories, scope="pool"), "flags": Spec(Flags)}
+    return Spec(Context, axes={"bins": BINS}, scope="series", **parts)

@@ -60,6 +60,10 @@ class Screen(Baseline):
     doubted: float = kept(start=math.nan)
     since: float = kept()
     """The latest suspect outcome, and how many have been believed since."""
+    ratio: float = scratch()
+    is_new: bool = scratch()
+    """If `believes` has just refused an outcome for its size alone: that over the median (else
+    infinity), and whether the one before it was believed. Context may yet account for it."""
     streak: Vector = kept()
     """How many of an expert's far forecasts in a row were hits, or if negative, misses."""
     last_far: Vector = kept(start=-math.inf)
@@ -218,6 +222,7 @@ class Screen(Baseline):
         The advice is as `inspect` left it.
         """
         plausible, outcome = self.plausible, outcome / self.unit
+        self.ratio = math.inf
         if (
             plausible.count >= YOUNG
             and plausible.is_ordinary(outcome, outcome, self.median)
@@ -248,6 +253,8 @@ class Screen(Baseline):
         if reason > 0 and seer < 0 and possible and self.was_foreseen(advice, outcome):
             reason = 0
         if reason > 0 and seer < 0:
+            if possible and self.unit == self.series_unit and abs(self.median) > 0:
+                self.ratio, self.is_new = outcome / self.median, self.since > 0
             self.doubted, self.since = outcome, 0.0
             mark(call.outcome_marks, row, reason)
             return False

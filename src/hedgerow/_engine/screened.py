@@ -94,6 +94,9 @@ class ScreenedCombining(Combining):
             if unit != 1:
                 advice.scale(1 / unit)
             believed = screen.believes(advice, call, row, outcome)
+            if screen.ratio < math.inf and self.learner.vouches(screen.ratio, screen.is_new):
+                believed = True
+                mark(call.outcome_marks, row, 0)
             fault = self.teach(call, row, outcome / unit) if believed else 0
             if unit != 1:
                 advice.scale(unit)

@@ -23,6 +23,9 @@ class ContextClues(Record):
     def learn(self, sizes: Sizes, outcome: float, weight: float) -> None:
         """Take in a settled row, whose error has this weight."""
 
+    def vouches(self, ratio: float, is_new: bool) -> bool:
+        return False
+
 
 class Columns(ContextClues):
     """A column gives its score, how unusually high or low that is, and the errors in its bin."""
@@ -44,6 +47,9 @@ class Columns(ContextClues):
             group = int(context.bins[column])
             ratios, weights = self.ratios[column][group], self.weights[column][group]
             clues[first + 3] = trust * math.log((ratios + MATURITY) / (weights + MATURITY))
+
+    def vouches(self, ratio: float, is_new: bool) -> bool:
+        return self.context.vouches(ratio, is_new)
 
     def learn(self, sizes: Sizes, outcome: float, weight: float) -> None:
         context = self.context

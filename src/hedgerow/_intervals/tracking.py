@@ -4,7 +4,7 @@ import math
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.loop import Call, Task
-from hedgerow._engine.rows import CAP, FLOOR
+from hedgerow._engine.rows import CAP, FLOOR, mark
 from hedgerow._engine.screen import DEFAULT_TOLERANCE, Screen, screen_spec, unchecked_advice
 from hedgerow._engine.source import read_row, write_row
 from hedgerow._intervals.context import CLUES_PER_COLUMN, ContextClues, context_clues
@@ -71,7 +71,9 @@ class Tracking(Task):
         if math.isnan(interval.sizes.forecast):
             return 0
         if self.screened and (not screen.believes(self.advice, call, row, outcome) or self.wild):
-            return 0
+            if not (screen.ratio < math.inf and self.context.vouches(screen.ratio, screen.is_new)):
+                return 0
+            mark(call.outcome_marks, row, 0)
         outcome /= screen.unit
         self.negative = self.negative or outcome < 0
         self.context.learn(interval.sizes, outcome, interval.learn(outcome))

@@ -40,6 +40,9 @@ class ContextLayer(Record):
     def columns(self) -> int:
         return 0
 
+    def vouches(self, ratio: float, is_new: bool) -> bool:
+        return False
+
     def learn_weights(self, advice: Advice, panel: Panel) -> None:
         pass
 
@@ -68,6 +71,9 @@ class ConvexContextLayer(ContextLayer):
 
     def columns(self) -> int:
         return len(self.context.scores)
+
+    def vouches(self, ratio: float, is_new: bool) -> bool:
+        return self.offered and self.context.vouches(ratio, is_new)
 
     def learn_weights(self, advice: Advice, panel: Panel) -> None:
         if self.offered:

@@ -40,6 +40,9 @@ class StackLearner(Learner):
     def usual_error(self) -> float:
         return self.residuals.error_size if self.residuals.misses >= 10 else 0.0
 
+    def vouches(self, ratio: float, is_new: bool) -> bool:
+        return self.context.vouches(ratio, is_new)
+
     def prepare(self, call: Call, row: int) -> None:
         self.residuals.signals.read_clock(call, row)
         self.context.read(call, row)
