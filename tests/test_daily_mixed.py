@@ -99,6 +99,13 @@ def test_a_call_may_bring_only_a_truth_or_only_retractions(features, tmp_path, m
         hr.combine(truth=truth)
 
 
+def test_a_retraction_without_a_time_is_refused():
+    table = panel()
+    undated = table[4].select(KEYS).with_columns(time=None)
+    with pytest.raises(hr.HedgerowError, match="Row 2, column 'time': an empty cell"):
+        hr.combine(table, retract=pl.concat([table[0].select(KEYS), undated]))
+
+
 def test_a_retraction_that_matches_nothing_is_an_alert():
     table = panel()
     job, row = hr.combine(table), table[4].select(KEYS)

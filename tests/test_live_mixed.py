@@ -267,3 +267,17 @@ def test_regret_is_that_of_the_forecasts_given_whatever_comes_by_whichever_way(s
     assert_array_equal(result.forecast, [*given.values()])
     assert_allclose(result.regrets, regrets)
     assert result.bounds is None or (regrets <= result.bounds).all()
+
+
+@pytest.mark.parametrize("keys", [[None] * 4, [0, 1, 2, 3]])
+def test_a_round_that_nobody_forecasts_is_an_alert(keys):
+    live = hr.Combiner()
+    for key in keys[:3]:
+        live.predict([1.0, 2.0], series="north", key=key)
+        live.update(1.5, series="north", key=key)
+    assert np.isnan(live.peek([np.nan, np.nan], series="north"))
+    assert not live.alerts
+    assert np.isnan(live.predict([np.nan, np.nan], series="north", key=keys[3]))
+    assert [(each.kind, each.series, each.time) for each in live.alerts] == [
+        ("no_forecast", "north", keys[3])
+    ]

@@ -192,7 +192,9 @@ class Combiner:
             waiting[count], live.counted[index] = _new(Round, fields), count + 1
             if live.cleared and live.marks != live.no_marks:
                 live.report_marks(waiting[count])
-            return live.result[0]
+            if (forecast := live.result[0]) != forecast:
+                live.report_blank(waiting[count])
+            return forecast
         finally:
             self._release()
 

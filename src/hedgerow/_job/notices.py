@@ -8,6 +8,7 @@ from hedgerow._job.batch import Outcomes, joined
 from hedgerow._job.job import Job
 from hedgerow._job.ledger import FOREVER, NEVER
 from hedgerow._job.sealing import are_sealed, compare_sealed
+from hedgerow._job.suspects import NO_FORECAST
 from hedgerow._job.window import leaps
 from hedgerow._util.arrays import Codes, Flags, Ticks, has_nan
 from hedgerow._util.ticks import show_time, time_of
@@ -113,5 +114,4 @@ def _unanswered(run: "Run") -> list[Alert]:
     wanted = np.isnan(run.rows["outcome"][:count]) | run.batch.source.has_values()
     if run.batch.retractions:
         wanted &= run.rows["version"][:count] == NEVER
-    what = "no expert gave a usable forecast, so there is none."
-    return about_rows(run, "no_forecast", np.flatnonzero(blank & wanted), what)
+    return about_rows(run, "no_forecast", np.flatnonzero(blank & wanted), NO_FORECAST)

@@ -20,6 +20,7 @@ MOST_ALERTS = 100
 """Of each kind, in one run. The latest are listed, and one more alert counts the rest."""
 # Marked rows that are at most this many steps apart, or a block, belong to one run.
 _GAP = 2
+NO_FORECAST = "no expert gave a usable forecast, so there is none."
 
 Reader = Callable[[str, int, int], float]
 """Gives the value behind a mark, from the name of the marks, the row and the column."""
@@ -154,16 +155,26 @@ class _Spell:
             ending = f", so it was {fate}." if reason > 0 else ", but may be meant. It was used."
             what = f"the forecast{number} of {expert!r} {why}{ending}"
         if self.count > 1:
-            last = f", up to {self._time(self.span[1])}" if self.span else ""
+            last = f", up to {_time(job, self.span[1])}" if self.span else ""
             what += f" The same goes for {self.count - 1:,} more{last}."
-        series = job.series_name(self.series)
-        name = " / ".join(series) if isinstance(series, tuple) else series
-        place = [f"series {name!r}"] if name else []
-        place += [self._time(self.span[0])] if self.span else []
-        message = f"{', '.join(place)}: {what}" if place else what
-        time = time_of(self.span[0], job.clock) if self.span else None
-        return Alert(kind, message[0].upper() + message[1:], series, time, expert)
+        return _placed(job, kind, what, self.series, self.span and self.span[0], expert)
 
-    def _time(self, tick: int) -> str:
-        clock = self.job.clock or "count"
-        return f"row {tick + 1}" if clock == "count" else f"time {show_time(tick, clock)}"
+
+def blank_alert(job: Job, tick: int | None) -> Alert:
+    """The alert for a round of the job's first series in which nobody is awake."""
+    return _placed(job, "no_forecast", NO_FORECAST, 0, tick, None)
+
+
+def _placed(job: Job, kind: str, what: str, index: int, tick: int | None, expert: Any) -> Alert:
+    series = job.series_name(index)
+    name = " / ".join(series) if isinstance(series, tuple) else series
+    place = [f"series {name!r}"] if name else []
+    place += [] if tick is None else [_time(job, tick)]
+    message = f"{', '.join(place)}: {what}" if place else what
+    time = None if tick is None else time_of(tick, job.clock)
+    return Alert(kind, message[0].upper() + message[1:], series, time, expert)
+
+
+def _time(job: Job, tick: int) -> str:
+    clock = job.clock or "count"
+    return f"row {tick + 1}" if clock == "count" else f"time {show_time(tick, clock)}"

@@ -108,6 +108,7 @@ def add_retractions(
         time_format=time_format,
         preferred=job.time_format,
         timezone=settings.timezone,
+        needs_times=True,
     )
     _check_fits(job, batch, withdrawn, "retract")
     batch.retractions = _Retractions(job, withdrawn, has_all_series)

@@ -47,6 +47,7 @@ class Truth:
         time_format: str | None,
         preferred: str | None,
         timezone: str | None,
+        needs_times: bool = False,
     ) -> None:
         """`labels` says that outcomes are not numbers. `known` may name the column of versions."""
         frame = Frame(table.frame)
@@ -67,6 +68,8 @@ class Truth:
                 pl.lit(order.ticks if order else 0).alias(_ORDER),
                 pl.int_range(pl.len()).alias(_ROW),
             )
+            if needs_times and len(undated := versions.filter(pl.col(_TICK).is_null())):
+                raise table.refusal(undated[_ROW][0], own_time[0], "is not a time")
             versions = self._distinct(table, versions.drop_nulls([*self.keys, _TICK, _OUTCOME]))
         first, self._versions = versions.unique([*self.keys, _TICK], keep="first"), versions
         self.kind, self.outcomes = times.kind, first[_OUTCOME]

@@ -20,7 +20,7 @@ from hedgerow._job.live.books import Books, Held, Round
 from hedgerow._job.live.holding import Holding
 from hedgerow._job.live.roster import Roster
 from hedgerow._job.running import room_for_marks, room_for_outputs, wiring
-from hedgerow._job.suspects import marked_alerts, suspect_alerts
+from hedgerow._job.suspects import blank_alert, marked_alerts, suspect_alerts
 from hedgerow._util.arrays import Floats
 from hedgerow.alerts import Alert
 from hedgerow.errors import HedgerowError, listing
@@ -134,14 +134,21 @@ class LiveJob:
             self.report_marks(round, outcome)
         return 0
 
-    def report_marks(self, round: Round, outcome: float = math.nan) -> None:
-        cells, time, job = self.row.cells, round.time, copy.copy(self.job)
-        index = round.series
+    def _seen_from(self, round: Round) -> Job:
+        """The job as if it had only the round's series and clock, to word an alert."""
+        index, time, job = round.series, round.time, copy.copy(self.job)
         job.series, job.pools = (
             [self.roster.series[index]],
             [self.roster.pools[self.roster.pool_of[index]]],
         )
         job.pool_of, job.clock = np.zeros(1, np.int32), time and time.kind
+        return job
+
+    def report_blank(self, round: Round) -> None:
+        self.alerts.append(blank_alert(self._seen_from(round), round.time and round.time.tick))
+
+    def report_marks(self, round: Round, outcome: float = math.nan) -> None:
+        cells, time, job = self.row.cells, round.time, self._seen_from(round)
         if round.row >= 0 and outcome == outcome:
             self._marks[round.row] = cells[MARKS[0]].item()
 

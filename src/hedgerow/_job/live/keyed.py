@@ -91,6 +91,8 @@ def issue(live: LiveJob, index: int, key: Hashable, position: int | None) -> Flo
         row.free.append(waiting.pop(next(iter(waiting))).ticket)
     if live.cleared and live.marks != live.no_marks:
         live.report_marks(round)
+    if live.result[0] != live.result[0] and np.isnan(live.forecast).all():
+        live.report_blank(round)
     return live.forecast
 
 
