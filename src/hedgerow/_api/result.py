@@ -36,8 +36,10 @@ class Result(BaseResult):
     Example:
         >>> import hedgerow as hr
         >>> result = hr.combine([[1.0, 4.0], [2.0, 5.0]], [2.0, 3.0], experts=["low", "high"])
-        >>> float(result.forecast[0]), result.scores["low"], result.summary["best_expert"]["name"]
-        (2.5, 1.0, 'low')
+        >>> print(f"{result.forecast[0]:.2f}", result.scores["low"])
+        2.50 1.0
+        >>> result.summary["best_expert"]["name"]
+        'low'
     """
 
     def __init__(
@@ -79,8 +81,8 @@ class Result(BaseResult):
         Example:
             >>> import hedgerow as hr
             >>> result = hr.combine([[1.0, 4.0]], [2.0], experts=["low", "high"])
-            >>> float(result.explain(0).forecast)
-            2.5
+            >>> print(f"{result.explain(0).forecast:.2f}")
+            2.50
         """
         self._scored.check_input()
         return explain_row(self._scored.run, row)

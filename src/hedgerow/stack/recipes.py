@@ -184,7 +184,7 @@ class Auto(Stack):
 
     Example:
         >>> import hedgerow as hr
-        >>> rows, outcomes = [[100.0, 110.0]] * 200, [150.0] * 200
+        >>> rows, outcomes = [[100.0, 110.0]] * 1000, [150.0] * 1000
         >>> round(hr.combine(rows, outcomes, rule=hr.Auto()).forecast[-1])
         150
         >>> round(hr.combine(rows, outcomes, rule=hr.Auto(convex=True)).forecast[-1])
