@@ -1,9 +1,8 @@
 """A row's context columns, standardised by what their series has seen so far."""
 
 import math
-from typing import Any
 
-from hedgerow._engine.flags import Flags
+from hedgerow._engine.flags import ContextFlags
 from hedgerow._engine.loop import Call
 from hedgerow._engine.rows import CATEGORY, NUMBER
 from hedgerow._engine.source import read_row
@@ -50,7 +49,7 @@ class Context(Record):
     """
 
     categories: Categories = part()
-    flags: Flags = part()
+    flags: ContextFlags = part()
     count: Vector = kept("context")
     mean: Vector = kept("context")
     deviation: Vector = kept("context")
@@ -126,5 +125,10 @@ class Context(Record):
 
 def context_reader() -> Spec:
     """A `Context` for as many columns as the axis "context" has, which must be at least one."""
-    parts: dict[str, Any] = {"categories": Spec(Categories, scope="pool"), "flags": Spec(Flags)}
-    return Spec(Context, axes={"bins": BINS}, scope="series", **parts)
+    return Spec(
+        Context,
+        axes={"bins": BINS},
+        scope="series",
+        categories=Spec(Categories, scope="pool"),
+        flags=Spec(ContextFlags),
+    )

@@ -9,14 +9,20 @@ import math
 from hedgerow._engine.foresight import bears_out
 from hedgerow._jit.lanes import maximum, where
 from hedgerow._jit.records import Record, issued, kept
-from hedgerow._jit.steps import rare
+from hedgerow._jit.steps import rare, step
 from hedgerow._jit.vectors import Vector, blocks
 
 # So many events must go with a value first. With fewer, one of many idle columns would by chance.
 EVENTS = 3.0
 
 
-class Flags(Record):
+@step
+def _is_raised(value: float, number: float, text: float, mean: float) -> bool:
+    """Whether a cell is the flag's category, or a number nearer to the flag than to the mean."""
+    return (text == value) | (abs(number - value) < abs(number - mean))
+
+
+class ContextFlags(Record):
     """For each column of a series, one value that may flag such outcomes."""
 
     value: Vector = kept("context", start=math.nan)
@@ -36,7 +42,7 @@ class Flags(Record):
         for column in range(len(numbers)):
             number, text = numbers[column], texts[column]
             value, events = self.value[column], self.events[column]
-            raised = text == value or abs(number - value) < abs(number - mean[column])
+            raised = _is_raised(value, number, text, mean[column])
             if raised and bears_out(ratio, self.ratio[column], 1.0):
                 self.vouched = self.vouched or (events >= EVENTS + (0 if is_new else 1))
                 self.events[column] = min(events + (1 if is_new else 0), 3 * EVENTS)
@@ -51,6 +57,6 @@ class Flags(Record):
         """An ordinary outcome counts against every flag that is raised on its row."""
         if not self.vouched:
             for k in blocks(numbers):
-                number, value, events = numbers[k], self.value[k], self.events[k]
-                raised = (texts[k] == value) | (abs(number - value) < abs(number - mean[k]))
+                raised = _is_raised(self.value[k], numbers[k], texts[k], mean[k])
+                events = self.events[k]
                 self.events[k] = where(raised, maximum(events - EVENTS, 0), events)
