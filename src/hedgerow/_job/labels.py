@@ -20,6 +20,11 @@ def spelled(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
 
 
+def series_label(name: object) -> str:
+    """A series' name for a reader, whether it has one key or several."""
+    return " / ".join(map(spelled, name)) if isinstance(name, tuple | list) else spelled(name)
+
+
 def _empty(cells: NDArray[Any]) -> Flags:
     if cells.dtype == object:
         return np.array([is_empty(cell) for cell in cells.flat], bool).reshape(cells.shape)

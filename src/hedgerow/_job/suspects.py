@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hedgerow._engine.rows import BOLD, JUMPED, NUMBER, REASONS, TOO_LARGE
 from hedgerow._job.job import Job
+from hedgerow._job.labels import series_label
 from hedgerow._util.arrays import Codes, Ticks
 from hedgerow._util.ticks import show_time, time_of
 from hedgerow.alerts import Alert
@@ -167,8 +168,7 @@ def blank_alert(job: Job, tick: int | None) -> Alert:
 
 def _placed(job: Job, kind: str, what: str, index: int, tick: int | None, expert: Any) -> Alert:
     series = job.series_name(index)
-    name = " / ".join(series) if isinstance(series, tuple) else series
-    place = [f"series {name!r}"] if name else []
+    place = [f"series {series_label(series)!r}"] if series else []
     place += [] if tick is None else [_time(job, tick)]
     message = f"{', '.join(place)}: {what}" if place else what
     time = None if tick is None else time_of(tick, job.clock)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow._job.labels import series_label
 from hedgerow._scores.significance import SIGNIFICANT
 from hedgerow._util.arrays import Floats
 from hedgerow._util.names import OUTPUT
@@ -138,8 +139,7 @@ def regret_rival(summary: Mapping[str, Any]) -> str:
     expert, series = summary["regret_against"]["expert"], summary["regret_against"]["series"]
     if series is None:
         return printable(expert)
-    name = " / ".join(series) if isinstance(series, list) else series
-    return f"{printable(expert)} in series {printable(name)}"
+    return f"{printable(expert)} in series {printable(series_label(series))}"
 
 
 def _standing(summary: Mapping[str, Any]) -> list[tuple[str, str]]:

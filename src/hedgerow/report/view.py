@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hedgerow._job.labels import spelled
+from hedgerow._job.labels import series_label
 from hedgerow._scores.scoresheet import Scoresheet
 from hedgerow._scores.significance import Gain
 from hedgerow._scores.totals import Totals
@@ -102,25 +102,21 @@ class View:
         return "plain majority" if self.kind == "votes" else "plain mean"
 
     def series_name(self, index: int) -> str:
-        return _joined(self.series[index])
+        return series_label(self.series[index])
 
     def find_series(self, name: object) -> int | None:
         """The index of a series, named as in the input; None stands for all."""
         if name is None:
             return None
-        names = [_joined(each) for each in self.series]
-        if _joined(name) not in names:
+        names = [series_label(each) for each in self.series]
+        if series_label(name) not in names:
             raise unknown("series", name, filter(None, names))
-        return names.index(_joined(name))
+        return names.index(series_label(name))
 
     def rows_of(self, series: int | None) -> Ticks:
         if series is None:
             return self.order
         return np.extract(self.series_of_row[self.order] == series, self.order)
-
-
-def _joined(name: object) -> str:
-    return " / ".join(map(spelled, name)) if isinstance(name, tuple | list) else spelled(name)
 
 
 def slices(rows: int, width: int) -> Iterator[slice]:
