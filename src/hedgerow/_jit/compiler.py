@@ -111,7 +111,7 @@ def compile_loop(function: Kernel, signature: str, layout: Layout, call: Any) ->
     names = {"bind": bind, "call_at": tuple_reader(call)}
     # A user's steps may depend on anything, so they are compiled afresh in each process.
     saved = all(map(is_builtin, layout.records))
-    return _entry(function, signature, names, (layout.type, layout.type.name, call), saved)
+    return _entry(function, signature, names, (layout.type, call), saved)
 
 
 def kernel(signature: str) -> Callable[[Kernel], Kernel]:

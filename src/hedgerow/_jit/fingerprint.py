@@ -40,7 +40,7 @@ _MACHINERY = ("compiler", "lanes", "records", "steps", "vectors")
 
 def _describe(value: Any, seen: set[Any]) -> Iterator[str]:
     if isinstance(value, RecordType):
-        yield from _describe((value.record, value.is_single, *value.parts.items()), seen)
+        yield from _describe((value.record, value.name, *value.parts.items()), seen)
     elif isinstance(value, ManyType):
         yield from _describe(("many", value.item), seen)
     elif isinstance(value, tuple | list):

@@ -10,14 +10,7 @@ import numpy as np
 
 from hedgerow._jit.addresses import address_of, aligned
 from hedgerow._jit.lanes import WIDTH
-from hedgerow._jit.records import (
-    SCOPES,
-    WORDS_PER_FIELD,
-    Field,
-    ManyType,
-    RecordType,
-    fields_of,
-)
+from hedgerow._jit.records import SCOPES, Field, ManyType, RecordType, fields_of
 from hedgerow._jit.vectors import padded
 from hedgerow._util.arrays import Floats
 
@@ -44,6 +37,25 @@ class Spec:
     ) -> None:
         self.record, self.axes, self.scope, self.values = record, axes or {}, scope, values
         self.saved_as = saved_as
+
+    def type(self, is_single: bool = False, is_item: bool = False) -> RecordType:
+        """What it is compiled as. The scope of an item in a list is left to the plan."""
+        fields, parts = fields_of(self.record), dict[str, Any]()
+        if strangers := set(self.values) - set(fields):
+            raise TypeError(f"{self.record.__name__} has no field {strangers.pop()!r}")
+        is_single = self.axes["components"] == 1 if "components" in self.axes else is_single
+        for name, field in fields.items():
+            if field.place == "setting" and name not in self.values:
+                raise TypeError(f"{self.record.__name__}.{name} is a setting, but has no value")
+            if field.place != "part":
+                continue
+            if isinstance(inner := self.values[name], Spec):
+                parts[name] = inner.type(is_single)
+            elif len(kinds := {item.type(is_single, True) for item in inner}) == 1:
+                parts[name] = ManyType(kinds.pop())
+            else:
+                raise TypeError(f"{name} needs one or more parts, all made of the same classes")
+        return RecordType(self.record, parts, is_single, None if is_item else self.scope)
 
 
 @dataclass(frozen=True)
@@ -78,9 +90,11 @@ class Layout:
         self.records: set[type] = set()
         self.sizes = dict.fromkeys(SCOPES, 0)
         self._starts: list[tuple[Slot, Any]] = []
-        words, self.type = self._place(root, "", (), {}, "series")
-        self.plan = aligned((len(words),)).view(np.int64)
-        self.plan[:], self.plan_address = words, address_of(self.plan)
+        self.type = root.type()
+        self._words = [0] * self.type.words
+        self._place(root, self.type, 0, "", (), {}, "series")
+        self.plan = aligned((len(self._words),)).view(np.int64)
+        self.plan[:], self.plan_address = self._words, address_of(self.plan)
         self.weight = sum(self.sizes.values()) + 100
         """About how many numbers an event touches."""
         self.blank = {scope: np.zeros(size) for scope, size in self.sizes.items()}
@@ -110,61 +124,74 @@ class Layout:
         return ((name, slot) for name, slot in self.slots.items() if slot.scope == scope)
 
     def _place(
-        self, part: Spec, path: str, saved: tuple[str, ...], axes: Mapping[str, int], scope: str
-    ) -> tuple[list[int], RecordType]:
-        axes, scope, fields = {**axes, **part.axes}, part.scope or scope, fields_of(part.record)
-        if strangers := set(part.values) - set(fields):
-            raise TypeError(f"{part.record.__name__} has no field {strangers.pop()!r}")
-        for name, field in fields.items():
-            if field.place == "setting" and name not in part.values:
-                raise TypeError(f"{part.record.__name__}.{name} is a setting, but has no value")
-        self.records.add(part.record)
-        self._align()
-        first, words, kinds = self.sizes[scope], [0] * (WORDS_PER_FIELD * len(fields)), {}
-        # Single numbers go first, so that vectors can start on whole blocks. A span is a view of
-        # all the record's other fields, so it goes last.
-        for name, field in sorted(fields.items(), key=lambda item: _turn(item[1])):
-            saved_as = (*saved, name if field.saved_as is None else field.saved_as)
-            if field.place == "part":
-                value = part.values[name]
-                inner, kinds[name], home = self._nest(value, path + name, saved_as, axes, scope)
-                entry = [_extend(words, inner), SCOPES.index(home)]
-            elif field.place == "span":
-                entry = [first, self.sizes[scope] - first, self.sizes[scope] - first]
-            elif field.place == "decays":
-                entry = _append(words, self._decays(scope, first))
-            elif field.place == "setting":
-                self.settings[path + name] = part.values[name]
-                entry = _constant(words, field, part.values[name])
-            else:
-                entry = self._reserve(field, path + name, saved_as, axes, scope)
-                self._starts.append((self.slots[path + name], part.values.get(name, field.start)))
-            start = list(fields).index(name) * WORDS_PER_FIELD
-            words[start : start + len(entry)] = entry
-            if _turn(field):
-                self._align()
-        self._align()
-        return words, RecordType(part.record, kinds, axes.get("components") == 1)
-
-    def _nest(
         self,
-        inner: Spec | list[Spec],
+        part: Spec,
+        kind: RecordType,
+        at: int,
         path: str,
         saved: tuple[str, ...],
         axes: Mapping[str, int],
         scope: str,
-    ) -> tuple[list[int], Any, str]:
-        if isinstance(inner, Spec):
-            return *self._place(inner, f"{path}.", saved, axes, scope), inner.scope or scope
-        words, kinds = [len(inner)] + [0] * (2 * len(inner)), set()
-        for index, item in enumerate(inner):
-            saved_as = (*saved, item.saved_as or str(index))
-            block, kind, home = self._nest(item, f"{path}.{index}", saved_as, axes, scope)
-            words[1 + 2 * index : 3 + 2 * index] = _extend(words, block), SCOPES.index(home)
-            kinds.add(kind)
-        if len(kinds) != 1:
-            raise TypeError(f"{path} needs one or more parts, all made of the same classes")
-        return words, ManyType(kinds.pop()), scope
+    ) -> None:
+        """Fill in the words of a record, which start `at` this place in the plan."""
+        axes, scope, fields = {**axes, **part.axes}, part.scope or scope, fields_of(part.record)
+        self.records.add(part.record)
+        self._align()
+        first = self.sizes[scope]
+        # Single numbers go first, so that vectors can start on whole blocks. A span is a view of
+        # all the record's other fields, so it goes last.
+        for name, field in sorted(fields.items(), key=lambda item: _turn(item[1])):
+            saved_as = (*saved, name if field.saved_as is None else field.saved_as)
+            start, value, inner = at + kind.starts[name], part.values.get(name), kind.parts.get(name)
+            entry: list[int] = []
+            if isinstance(value, Spec):
+                self._place(value, inner, start, f"{path}{name}.", saved_as, axes, scope)
+            elif isinstance(inner, ManyType):
+                items = part.values[name]
+                entry = [self._list(items, inner.item, path + name, saved_as, axes, scope) - at]
+            elif field.place == "span":
+                entry = [first, self.sizes[scope] - first, self.sizes[scope] - first]
+            elif field.place == "decays":
+                entry = self._append(self._decays(scope, first), at)
+            elif field.place == "setting":
+                self.settings[path + name] = value
+                entry = self._append(value, at) if field.axes else [_as_word(value, field.kind)]
+            else:
+                entry = self._reserve(field, path + name, saved_as, axes, scope)
+                self._starts.append((self.slots[path + name], part.values.get(name, field.start)))
+            self._words[start : start + len(entry)] = entry
+            if _turn(field):
+                self._align()
+        self._align()
+
+    def _list(
+        self,
+        items: list[Spec],
+        kind: RecordType,
+        path: str,
+        saved: tuple[str, ...],
+        axes: Mapping[str, int],
+        scope: str,
+    ) -> int:
+        """Add a count, then each item's offset and scope; return where those words start."""
+        start = self._extend([len(items)] + [0] * (2 * len(items)))
+        for index, item in enumerate(items):
+            at, saved_as = self._extend([0] * kind.words), (*saved, item.saved_as or str(index))
+            self._place(item, kind, at, f"{path}.{index}.", saved_as, axes, scope)
+            entry = start + 1 + 2 * index
+            self._words[entry : entry + 2] = at - start, SCOPES.index(item.scope or scope)
+        return start
+
+    def _extend(self, words: list[int]) -> int:
+        """Add words from the next whole block on, and return where they start."""
+        self._words += [0] * (-len(self._words) % WIDTH) + words
+        return len(self._words) - len(words)
+
+    def _append(self, values: Any, at: int) -> list[int]:
+        """Add a constant vector, and return the words by which the record `at` finds it."""
+        room = np.zeros(padded(len(values)))
+        room[: len(values)] = values
+        return [self._extend(room.view(np.int64).tolist()) - at, len(values), len(room)]
 
     def _reserve(
         self, field: Field, name: str, saved: tuple[str, ...], axes: Mapping[str, int], scope: str
@@ -206,19 +233,5 @@ def _turn(field: Field) -> int:
     return {"part": 2, "span": 3, "decays": 3}.get(field.place, 1 if field.axes else 0)
 
 
-def _extend(words: list[int], more: list[int]) -> int:
-    """Add words from the next whole block on, and return where they start."""
-    words += [0] * (-len(words) % WIDTH) + more
-    return len(words) - len(more)
-
-
-def _append(words: list[int], values: Any) -> list[int]:
-    room = np.zeros(padded(len(values)))
-    room[: len(values)] = values
-    return [_extend(words, room.view(np.int64).tolist()), len(values), len(room)]
-
-
-def _constant(words: list[int], field: Field, value: Any) -> list[int]:
-    if field.axes:
-        return _append(words, value)
-    return [int(np.float64(value).view(np.int64)) if field.kind is float else int(value)]
+def _as_word(value: Any, kind: type) -> int:
+    return int(np.float64(value).view(np.int64)) if kind is float else int(value)

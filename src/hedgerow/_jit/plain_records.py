@@ -32,16 +32,17 @@ class _Bound:
 
 def _enter(kind: Any, plan: Ticks, homes: list[Floats], scope: int) -> Any:
     if not isinstance(kind, ManyType):
-        return _class_of(kind)(plan, homes, scope)
+        return _class_of(kind)(plan, homes, SCOPES.index(kind.scope) if kind.scope else scope)
     places = plan[1 : 1 + 2 * plan[0]].reshape(-1, 2).tolist()
     return plain.Items([_enter(kind.item, plan[offset:], homes, home) for offset, home in places])
 
 
 def _constant(record: _Bound, field: Field, start: int, part: Any) -> Any:
     """What stays the same throughout an event: a part, a view of memory, or a setting."""
-    first, size, room, rows = record._plan[start : start + WORDS_PER_FIELD].tolist()
     if field.place == "part":
-        return _enter(part, record._plan[first:], record._homes, size)
+        offset = record._plan[start] if isinstance(part, ManyType) else start
+        return _enter(part, record._plan[offset:], record._homes, record._scope)
+    first, size, room, rows = record._plan[start : start + WORDS_PER_FIELD].tolist()
     memory = record._memory(field)
     if not field.axes:
         return memory[start] if field.kind is float else field.kind(first)
@@ -75,8 +76,8 @@ def _class_of(kind: RecordType) -> Any:
         for name, method in inspect.getmembers(kind.record, inspect.isfunction)
         if not name.startswith("__")
     }
-    for index, (name, field) in enumerate(fields_of(kind.record).items()):
-        members[name] = _property(name, field, index * WORDS_PER_FIELD, kind.parts.get(name))
+    for name, field in fields_of(kind.record).items():
+        members[name] = _property(name, field, kind.starts[name], kind.parts.get(name))
     # With no slot for it, assigning to a field that was not declared fails, as it does compiled.
     return type(kind.record.__name__, (_Bound,), members | {"__slots__": ()})
 

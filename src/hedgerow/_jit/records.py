@@ -11,6 +11,7 @@ import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from numba import types
@@ -34,6 +35,7 @@ from hedgerow._jit.vectors import (
     VECTOR,
     Matrix,
     Vector,
+    apart,
     pack,
     padded,
     structure,
@@ -139,19 +141,27 @@ _pointers = structure(_WORDS, _WORDS, FLOATS, FLOATS, FLOATS)
 
 @_pointers
 class RecordType(types.Type):  # type: ignore[misc]
-    """What Numba specialises on: a record's class and those of its parts, never a setting.
+    """What Numba specialises on: a record's class, its scope and its parts', never a setting.
 
     The one size that it knows is whether there is a single component, as in a point forecast. Then
     the loops over components vanish.
     """
 
-    def __init__(self, record: type, parts: Mapping[str, Any], is_single: bool) -> None:
+    def __init__(
+        self, record: type, parts: Mapping[str, Any], is_single: bool, scope: str | None
+    ) -> None:
         self.record, self.parts, self.is_single = record, dict(parts), is_single
+        self.scope = scope
+        """None if it keeps its fields where its holder does, or where the plan says."""
+        sizes = [getattr(parts.get(name), "words", WORDS_PER_FIELD) for name in fields_of(record)]
+        *starts, self.words = accumulate(sizes, initial=0)
+        self.starts = dict(zip(fields_of(record), starts, strict=True))
+        """Where each field's words begin. A part's lie among them, so finding it takes no load."""
         inner = ",".join(str(kind) for kind in parts.values())
         # Notebooks redefine classes under the same name.
         unique = "" if is_builtin(record) else f"@{id(record)}"
         name = f"{record.__module__.split('.')[-1]}.{record.__name__}{unique}"
-        super().__init__(f"{name}{'[1]' if is_single else ''}({inner})")
+        super().__init__(f"{name}{'[1]' if is_single else ''}{scope or ''}({inner})")
 
 
 @_pointers
@@ -194,19 +204,27 @@ def _word(builder: Any, plan: Any, index: Any) -> Any:
 
 
 def _home(builder: Any, homes: Any, scope: Any) -> Any:
-    return builder.inttoptr(builder.load(builder.gep(homes, [scope])), DOUBLE.as_pointer())
+    home = apart(builder, builder.load(builder.gep(homes, [scope])), "home")
+    return builder.inttoptr(home, DOUBLE.as_pointer())
 
 
 def _enter(builder: Any, holder: Any, offset: Any, scope: Any) -> Any:
-    plan, homes, _, ticket, spare = cgutils.unpack_tuple(builder, holder, 5)
-    inner = builder.gep(plan, [offset])
-    return pack(builder, inner, homes, _home(builder, homes, scope), ticket, spare)
+    plan, homes, own, ticket, spare = cgutils.unpack_tuple(builder, holder, 5)
+    home = own if scope is None else _home(builder, homes, scope)
+    return pack(builder, builder.gep(plan, [offset]), homes, home, ticket, spare)
+
+
+def _alone(builder: Any, access: Any, record: RecordType, name: str) -> Any:
+    """Let a number stay in a register while other fields are written, unless a span covers it."""
+    if any(field.place == "span" for field in fields_of(record.record).values()):
+        return apart(builder, access)
+    return apart(builder, access, f"field {name}")
 
 
 def _locate(builder: Any, record: RecordType, value: Any, name: str) -> tuple[Field, Any, Any]:
     """A field, a reader of its words in the plan, and its address."""
     fields = fields_of(record.record)
-    plan, start = builder.extract_value(value, _PLAN), list(fields).index(name) * WORDS_PER_FIELD
+    plan, start = builder.extract_value(value, _PLAN), record.starts[name]
     holder = {"kept": _KEPT, "span": _KEPT, "ticket": _TICKET, "scratch": _SCRATCH}
     base = builder.extract_value(value, holder.get(fields[name].place, _PLAN))
     return (
@@ -221,8 +239,11 @@ def _locate(builder: Any, record: RecordType, value: Any, name: str) -> tuple[Fi
 @lower_getattr_generic(RecordType)  # type: ignore[untyped-decorator]
 def _get(context: Any, builder: Any, record: RecordType, value: Any, name: str) -> Any:
     field, word, address = _locate(builder, record, value, name)
-    if field.place == "part":
-        return _enter(builder, value, word(0), word(1))
+    if isinstance(part := record.parts.get(name), ManyType):
+        return _enter(builder, value, word(0), None)
+    if part is not None:
+        scope = part.scope and WORD(SCOPES.index(part.scope))
+        return _enter(builder, value, WORD(record.starts[name]), scope)
     if field.axes:
         shape = [word(1 + index) for index in range(len(field.axes) + 1)]
         # Knowing that there is always a block saves a test before every loop.
@@ -234,7 +255,8 @@ def _get(context: Any, builder: Any, record: RecordType, value: Any, name: str) 
                 shape[2] = WORD(1)
         return pack(builder, address(), *shape)
     if field.place != "setting":
-        return context.cast(builder, builder.load(address()), types.float64, _KINDS[field.kind])
+        number = _alone(builder, builder.load(address()), record, name)
+        return context.cast(builder, number, types.float64, _KINDS[field.kind])
     if field.kind is float:
         return builder.bitcast(word(0), DOUBLE)
     return context.cast(builder, word(0), INT, _KINDS[field.kind])
@@ -245,7 +267,8 @@ def _set(context: Any, builder: Any, call: Any, values: Any, name: str) -> None:
     field, _, address = _locate(builder, call.args[0], values[0], name)
     if field.axes or field.place in ("setting", "part"):
         raise TypeError(f"self.{name} cannot be assigned: only single numbers that are kept can")
-    builder.store(context.cast(builder, values[1], call.args[1], types.float64), address())
+    number = context.cast(builder, values[1], call.args[1], types.float64)
+    _alone(builder, builder.store(number, address()), call.args[0], name)
 
 
 @lower_builtin(len, ManyType)  # type: ignore[untyped-decorator]

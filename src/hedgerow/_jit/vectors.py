@@ -110,6 +110,14 @@ VECTOR, MATRIX, BLOCK = VectorType("vector"), MatrixType("matrix"), BlockType("b
 BLOCKS = BlocksType("blocks", BLOCK)
 
 
+def apart(builder: Any, access: Any, kind: str = "vector") -> Any:
+    """Promise LLVM that this load or store overlaps none of another kind. Returns it."""
+    node = builder.module.add_metadata
+    name = node([kind, node(["hedgerow"]), WORD(0)])
+    access.set_metadata("tbaa", node([name, name, WORD(0)]))
+    return access
+
+
 def _entry(builder: Any, vector: Any, index: Any) -> Any:
     return builder.gep(builder.extract_value(vector, 0), [index], inbounds=True)
 
@@ -129,14 +137,14 @@ def _store(locate: Callable[..., Any]) -> Callable[..., Any]:
         if value.type == DOUBLES:
             # Else `v[k] = where(mask, new, v[k])` becomes a masked store, many times slower on AMD.
             value = intrinsic("arithmetic.fence")(builder, value)
-        builder.store(value, locate(builder, vector, index), align=8)
+        apart(builder, builder.store(value, locate(builder, vector, index), align=8))
         return cgutils.voidptr_t(None)
 
     return emit
 
 
 def _load(locate: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda builder, vector, index: builder.load(locate(builder, vector, index), align=8)
+    return lambda b, vector, index: apart(b, b.load(locate(b, vector, index), align=8))
 
 
 def _check_index(context: Any, builder: Any, vector: Any, index: Any, *_: Any) -> None:

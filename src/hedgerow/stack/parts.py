@@ -88,7 +88,7 @@ def chain(components: Sequence[Component], setup: Setup, first: int = 0) -> Spec
     ):
         state = component.state(setup, index)
         state.saved_as = name
-        groups.setdefault(_classes(state), []).append(state)
+        groups.setdefault(state.type(is_item=True), []).append(state)
     linked = Spec(Proposer, index=0)
     for items in reversed(groups.values()):
         linked = Spec(Chain, index=0, items=items, rest=linked)
@@ -103,8 +103,3 @@ def saved_names(components: Sequence[Component]) -> list[str]:
         seen[name] += 1
         names.append(f"{name}-{seen[name]}")
     return names
-
-
-def _classes(state: Spec) -> tuple[Any, ...]:
-    inner = (_classes(value) for value in state.values.values() if isinstance(value, Spec))
-    return (state.record, *inner)
