@@ -7,7 +7,7 @@ import numpy as np
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.faults import BAD_LOSS, BAD_OUTCOME
 from hedgerow._engine.loop import Call, Task
-from hedgerow._engine.mixer import TIE, Mixer
+from hedgerow._engine.mixer import TIE, Mixer, divide
 from hedgerow._engine.rows import CAP, CAUSES, FLOOR, LIMITED
 from hedgerow._engine.scoring import Scoring
 from hedgerow._engine.source import read_row, write_row
@@ -64,9 +64,11 @@ class SingleRule(Learner):
     linearised: Vector = scratch()
 
     def forecast(self, advice: Advice, scoring: Scoring) -> int:
-        self.mixer.play(advice.awake, self.weights)
+        total = self.mixer.weigh(advice.awake, self.weights)
+        # Mixing first, the forecast need not wait for the weights to be divided.
+        self.rise = advice.mix(self.weights, total, self.mixed)
+        divide(self.weights, total)
         self.played_at = self.mixer.rule.rounds
-        self.rise = advice.mix(self.weights, 1.0, self.mixed)
         return self.mixer.refuses(advice.all_awake())
 
     def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:

@@ -5,7 +5,7 @@ import math
 from hedgerow._engine.faults import ASLEEP, BAD_LOSS, LATE, OUT_OF_RANGE
 from hedgerow._jit.lanes import Lanes, is_number, max_of, maximum, min_of, minimum, sum_of, where
 from hedgerow._jit.records import Field, Record, kept, part, scratch, setting
-from hedgerow._jit.steps import step
+from hedgerow._jit.steps import rare, step
 from hedgerow._jit.vectors import Block, Vector, blocks, float64s
 
 # A vote within this of one half is a tie.
@@ -113,6 +113,12 @@ def dot(left: Vector, right: Vector) -> float:
 
 
 @step
+def divide(weights: Vector, total: float) -> None:
+    for k in blocks(weights):
+        weights[k] /= total
+
+
+@step
 def best_awake(scores: Vector, awake: Vector) -> float:
     """The shift that keeps the best awake expert's exponential weight from underflowing."""
     best = -math.inf
@@ -129,19 +135,21 @@ def drop_sleepers(weights: Vector, awake: Vector, fallback: Vector) -> float:
         weights[k] = where(awake[k] > 0, weights[k] * awake[k], 0)
         lanes += weights[k]
     total = sum_of(lanes)
+    # Between these limits, a weight times a forecast neither overflows nor underflows.
+    if 1e-100 < total < 1e100:
+        return float(total)
     if not 0 < total < 1e308:
         for k in blocks(weights):
             weights[k] = fallback[k] * awake[k]
         total = dot(fallback, awake)
-    return float(total)
+    divide(weights, total)
+    return 1.0
 
 
 @step
 def restrict(weights: Vector, awake: Vector, fallback: Vector) -> None:
     """Make `weights` sum to 1 over the awake experts."""
-    total = drop_sleepers(weights, awake, fallback)
-    for k in blocks(weights):
-        weights[k] /= total
+    divide(weights, drop_sleepers(weights, awake, fallback))
 
 
 @step
@@ -171,13 +179,17 @@ class Mixer(Record):
     def refuses(self, all_awake: bool) -> int:
         return 0 if all_awake or self.takes_sleepers else ASLEEP
 
-    def play(self, awake: Vector, out: Vector) -> None:
-        """Fill `out` with the weights to issue. `awake` holds degrees in [0, 1]."""
+    def weigh(self, awake: Vector, out: Vector) -> float:
+        """Fill `out` with weights, and return their total. `awake` holds degrees in [0, 1]."""
         if len(out) > 1:
             self.rule.weigh(awake, out)
         else:
             out[0] = 1.0
-        restrict(out, awake, self.rule.prior)
+        return drop_sleepers(out, awake, self.rule.prior)
+
+    def play(self, awake: Vector, out: Vector) -> None:
+        """Fill `out` with the weights to issue, which sum to 1."""
+        divide(out, self.weigh(awake, out))
 
     def observe(self, losses: Vector, awake: Vector, played: Vector, graded: bool) -> None:
         """Fill in the round as the weights `played` saw it; `graded` if degrees were given."""

@@ -109,9 +109,9 @@ class Plausible(Record):
         """A quick test that no value from `low` to `high` is suspect or bold."""
         odd, near = ODD * self.error, max(NEAR * self.error, 0.99 * abs(median))
         return (
-            low >= min(self.lowest, median - odd)
-            and high <= max(self.highest, median + odd)
-            and max(high - median, median - low) <= near
+            (low >= min(self.lowest, median - odd))
+            & (high <= max(self.highest, median + odd))
+            & (max(high - median, median - low) <= near)
         )
 
     def limit(self, median: float, error: float) -> float:

@@ -4,6 +4,7 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.faults import LARGEST
 from hedgerow._jit.lanes import Lanes, apply, first, is_number, log, maximum, spread, where
 from hedgerow._jit.records import Record, setting
+from hedgerow._jit.steps import rare
 from hedgerow._jit.vectors import Vector, blocks
 
 SQUARE, ABSOLUTE, PERCENTAGE, PINBALL, LOG, LOG_WEALTH, CUSTOM = range(7)
@@ -46,6 +47,11 @@ class Scoring(Record):
             return maximum((1 - level) * error, -level * error)
         if kind == PERCENTAGE:
             return abs(error) / abs(target)
+        return self.dear_value(forecast, target)
+
+    @rare
+    def dear_value(self, forecast: Lanes, target: float) -> Lanes:
+        kind, error = self.kind, forecast - target
         if kind == CUSTOM:
             return apply(self.custom_value, forecast, target)
         if kind == LOG_WEALTH:

@@ -64,7 +64,7 @@ class ContextTrustState(Record):
             out[k] = (out[k] * out[k]) * (out[k] * out[k])
 
     def absorb(self, advice: Advice, panel: Panel, context: Context) -> None:
-        weight, losses = panel.weight_of(0.0), self.losses
+        weight, losses = panel.weight, self.losses
         if weight == 0:
             return
         self.due, usual = True, weight * panel.usual + LEAST_LOSS

@@ -51,7 +51,7 @@ def update(
     variance: float,
 ) -> None:
     """After `project`: learn from a target `surprise` above the fit, of this total `variance`."""
-    root = 1 / math.sqrt(variance)
+    root, step = math.sqrt(variance), surprise / variance
     for k in blocks(features):
-        pending[k] = root * gain[k]
-        coefficients[k] += root * surprise * pending[k]
+        pending[k] = gain[k] / root
+        coefficients[k] += step * gain[k]

@@ -36,7 +36,7 @@ class MeanState(Proposer):
     started: bool = kept()
 
     def propose(self, advice: Advice, panel: Panel) -> None:
-        out, awake, distances, heads = panel.proposals[self.index], advice.awake, 0.0, 0.0
+        out, distances = panel.proposals[self.index], 0.0
         for k in blocks(out):
             out[k] = 0.0 if self.started else 1.0
         if not self.started:
@@ -46,9 +46,9 @@ class MeanState(Proposer):
             for k in blocks(out):
                 out[k] += where(is_number(values[k]), abs(values[k] - median), 0)
         for k in blocks(out):
-            distances, heads = distances + out[k] * awake[k], heads + awake[k]
-        typical = sum_of(distances) / sum_of(heads)
-        unit = 1 / typical if typical > 1e-290 else 0.0
+            distances += out[k] * advice.awake[k]
+        total = sum_of(distances)
+        unit = advice.attendance / total if total > 1e-290 else 0.0
         for k in blocks(out):
             distance = unit * out[k]
             root = 1 + distance * distance
@@ -101,7 +101,7 @@ class InverseLossState(Proposer):
             out[k] = (merit * merit) * (merit * merit)
 
     def absorb(self, advice: Advice, scoring: Scoring, panel: Panel) -> None:
-        weight, awake = panel.weight_of(0.0), advice.awake
+        weight, awake = panel.weight, advice.awake
         usual = weight * panel.usual
         self.due, self.all_usual = True, self.all_usual + usual
         for k in blocks(awake):

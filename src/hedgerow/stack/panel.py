@@ -90,7 +90,8 @@ class Panel(Record):
     """What makes each member's weights add up to 1."""
     median: Vector = scratch("components")
     outcome: float = scratch()
-    scale: float = scratch()
+    weight: float = scratch()
+    """What the row's losses are multiplied by, to make them about 1; 0 if it does not count."""
     usual: float = scratch()
     """The loss of the better middle expert, which like `losses` is measured from 0 up."""
     losses: Vector = scratch()
@@ -123,13 +124,14 @@ class Panel(Record):
         self.outcome, self.last, self.outcomes = outcome, outcome, self.outcomes + 1
         best, worst = self.level(advice, scoring.loss_of(self.own, outcome), losses)
         if self.bounded:
-            self.scale = 1.0
+            self.weight = 1.0
             return
         # A surprise that some expert saw coming is no outlier: it is what the weights are for.
         foreseen = (1 + TIE) * HEAVIEST * best < self.usual
         scale = self.gauge.scale(self.usual, foreseen)
         # While the middle has been exact, only the other experts can tell the size of a loss.
-        self.scale = scale if scale > 0 else worst
+        scale = scale if scale > 0 else worst
+        self.weight = 1 / scale if scale > 1e-290 else 0.0
 
     def level(self, advice: Advice, usual: float, losses: Vector) -> tuple[float, float]:
         """Set `usual` and `losses`; return the least loss, and the largest of an awake expert."""
@@ -153,8 +155,7 @@ class Panel(Record):
 
     def weight_of(self, widest: float) -> float:
         """What a row counts for, given the largest regret that it would cause."""
-        divisor = max(self.scale, widest / HEAVIEST)
-        return 1 / divisor if self.scale > 1e-290 else 0.0
+        return min(self.weight, HEAVIEST / widest)
 
 
 @step
