@@ -11,6 +11,7 @@ from hedgerow._engine.mixer import TIE, Mixer, divide
 from hedgerow._engine.rows import CAP, CAUSES, FLOOR, LIMITED
 from hedgerow._engine.scoring import Scoring
 from hedgerow._engine.source import read_row, write_row
+from hedgerow._engine.stages import ASSESS, CORRECT, LEARN, PUBLISH, READ, WEIGH
 from hedgerow._engine.tally import Tally
 from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
 from hedgerow._jit.steps import step
@@ -20,7 +21,11 @@ _CAUSE_COUNT = len(CAUSES)
 
 
 class Learner(Record):
-    """Turns advice into a forecast. Both steps return any fault, before changing anything."""
+    """Turns advice into a forecast.
+
+    A simple one has only `forecast` and `learn`, which return any fault before changing anything.
+    The other steps let a stack divide its work among the stages of `stages.py`.
+    """
 
     weights: Vector = issued()
     mixed: Vector = issued("components")
@@ -30,9 +35,6 @@ class Learner(Record):
 
     def prepare(self, call: Call, row: int) -> None:
         """Read what else the row brings, such as context, ahead of `forecast`."""
-
-    def explain(self, call: Call, row: int) -> None:
-        """Write the causes of the offset that `forecast` has just made."""
 
     def usual_error(self) -> float:
         """The series' mean absolute error, if the learner knows it well; else 0."""
@@ -45,6 +47,18 @@ class Learner(Record):
     def forecast(self, advice: Advice, scoring: Scoring) -> int:
         """Fill in the fields above. At least one expert is awake."""
         raise NotImplementedError
+
+    def correct(self, advice: Advice, scoring: Scoring) -> None:
+        """Move the forecast by what its past errors foretell."""
+
+    def finish(self, advice: Advice, call: Call, row: int) -> None:
+        """Make the last changes to the forecast, and write the causes of its offset."""
+
+    def assess(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> None:
+        """Take in an outcome, ahead of `fit` and `learn`."""
+
+    def fit(self, advice: Advice, scoring: Scoring, stages: int) -> None:
+        """Teach the corrections that belong to any of these stages."""
 
     def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:
         """Learn from a row that was issued earlier; `losses` are the experts' own."""
@@ -113,6 +127,8 @@ def sort_given(values: Vector) -> None:
 class Combining(Task):
     """Checks each row, runs a learner on it, and keeps the score."""
 
+    has_stages = True
+
     advice: Advice = part()
     scoring: Scoring = part()
     learner: Learner = part()
@@ -126,6 +142,9 @@ class Combining(Task):
     given: Vector = issued("components")
     """What the caller was given. A limit or a replay can make it differ from `final`."""
     differs: bool = issued()
+    paid: float = scratch()
+    lesson: float = scratch()
+    """The forecast's loss, and the outcome as the learner is to see it. Either may be NaN: none."""
     losses: Vector = scratch()
     offset: Vector = scratch("components")
     limits: Vector = scratch("limits")
@@ -133,29 +152,43 @@ class Combining(Task):
     """Only its length is used, to find a row of `Call.causes`."""
 
     def issue(self, call: Call, row: int) -> int:
-        fault = self.advice.read(call, row)
-        if not fault:
-            fault = self.consult(call, row)
-            self.publish(call, row, self.learner.weights, fault)
+        advice, learner, fault = self.advice, self.learner, 0
+        if call.stages & READ:
+            fault = self.read(call, row)
+            if fault:
+                return fault
+            self.prepare(call, row)
+        if advice.attendance:
+            if call.stages & WEIGH:
+                fault = learner.forecast(advice, self.scoring)
+            if call.stages & CORRECT:
+                learner.correct(advice, self.scoring)
+            if call.stages & PUBLISH:
+                learner.finish(advice, call, row)
+        if call.stages & PUBLISH:
+            for component in range(len(self.final)):
+                self.final[component] = learner.mixed[component]
+                self.offset[component] = learner.offset[component]
+            self.publish(call, row, self.amend(call, row), fault)
         return fault
 
-    def consult(self, call: Call, row: int) -> int:
-        """Set `final` and `offset` from the learner's forecast."""
-        advice, learner, fault = self.advice, self.learner, 0
+    def read(self, call: Call, row: int) -> int:
+        return self.advice.read(call, row)
+
+    def prepare(self, call: Call, row: int) -> None:
+        advice, learner = self.advice, self.learner
         for component in range(len(self.final)):
             learner.offset[component] = 0.0 if advice.attendance else math.nan
             learner.mixed[component] = math.nan
         if advice.attendance:
             learner.prepare(call, row)
-            fault = learner.forecast(advice, self.scoring)
-            learner.explain(call, row)
         else:
             for k in blocks(learner.weights):
                 learner.weights[k] = math.nan
-        for component in range(len(self.final)):
-            self.final[component] = learner.mixed[component]
-            self.offset[component] = learner.offset[component]
-        return fault
+
+    def amend(self, call: Call, row: int) -> Vector:
+        """The last chance to change `final` and `offset`. Returns the weights behind them."""
+        return self.learner.weights
 
     def publish(self, call: Call, row: int, weights: Vector, fault: int) -> None:
         """Finish the forecast, and write the row's outputs."""
@@ -201,33 +234,47 @@ class Combining(Task):
         return view(call.causes + 8 * row * count, count)
 
     def settle(self, call: Call, row: int, outcome: float, just_issued: bool) -> int:
+        advice, scoring, learner, fault = self.advice, self.scoring, self.learner, 0
+        if call.stages & ASSESS:
+            self.paid, self.lesson = math.nan, math.nan
+            fault = self.admit(call, row, outcome)
+            if fault:
+                return fault
+        if not math.isnan(self.lesson):
+            if call.stages & ASSESS:
+                scoring.expert_losses(advice, learner.mixed, self.lesson, self.losses)
+                learner.assess(advice, scoring, self.lesson, self.losses)
+            learner.fit(advice, scoring, call.stages)
+            if call.stages & LEARN:
+                fault = learner.learn(advice, scoring, self.lesson, self.losses)
+                if fault:
+                    return fault
+                learner.report(call.trace, row)
+        if call.stages & LEARN:
+            self.restore(outcome)
+            regret = math.nan if math.isnan(self.paid) else self.count(outcome)
+            if call.regrets:
+                float64s(call.regrets)[row] = regret
+        return 0
+
+    def admit(self, call: Call, row: int, outcome: float) -> int:
+        """Set `paid` and `lesson` if the row has them, or return a fault."""
         if not self.scoring.admits(outcome):
             return BAD_OUTCOME
-        regret = math.nan
         if self.advice.attendance:
             # A drawn vote is charged its chance of being wrong, which is what the bound covers.
             charged = self.learner.mixed if self.seed >= 0 else self.final
-            paid = self.scoring.loss_of(charged, outcome)
-            fault = self.teach(call, row, outcome) if math.isfinite(paid) else BAD_LOSS
-            if fault:
-                return fault
-            regret = self.count(paid, outcome)
-        if call.regrets:
-            float64s(call.regrets)[row] = regret
+            self.paid, self.lesson = self.scoring.loss_of(charged, outcome), outcome
+            if not math.isfinite(self.paid):
+                return BAD_LOSS
         return 0
 
-    def teach(self, call: Call, row: int, outcome: float) -> int:
-        """Set `losses`, and let the learner learn the row."""
-        advice, learner = self.advice, self.learner
-        self.scoring.expert_losses(advice, learner.mixed, outcome, self.losses)
-        fault = learner.learn(advice, self.scoring, outcome, self.losses)
-        if not fault:
-            learner.report(call.trace, row)
-        return fault
+    def restore(self, outcome: float) -> None:
+        """Undo whatever `admit` did to the advice, and leave in `losses` those of `outcome`."""
 
-    def count(self, paid: float, outcome: float) -> float:
+    def count(self, outcome: float) -> float:
         """Add the row to the tally, and return the regret to the best expert."""
-        advice = self.advice
+        advice, paid = self.advice, self.paid
         excess = self.scoring.loss_of(self.given, outcome) - paid if self.differs else 0.0
         self.tally.add_excess(excess, advice.awake)
         return self.tally.add(paid + excess, self.losses, advice.awake, advice.graded)

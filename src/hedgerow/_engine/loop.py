@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+from hedgerow._engine.rows import CAUSES
 from hedgerow._engine.source import foresee_row
+from hedgerow._engine.stages import ALL_STAGES, CORRECT, PUBLISH, READ, WEIGH
 from hedgerow._jit.compiler import compile_loop
 from hedgerow._jit.layout import Layout
 from hedgerow._jit.records import SCOPES, Record
@@ -17,6 +19,7 @@ BOTH = ISSUE | SETTLE
 # memory that holds a row in between. An event's code is its ticket times this, plus its action.
 TICKET = BOTH + 1
 _SCRATCH, _TICKET, _SERIES, _POOL, _POSITION, _CELL = range(len(SCOPES))
+_CAUSE_COUNT = len(CAUSES)
 
 
 class Call(NamedTuple):
@@ -26,6 +29,7 @@ class Call(NamedTuple):
     # Room for the current address of each scope; then each scope's memory and bytes per item.
     homes: int
     scratch: int
+    scratch_size: int
     tickets: int
     ticket_size: int
     series: int
@@ -41,6 +45,7 @@ class Call(NamedTuple):
     # By event: its row, and its code.
     event_rows: int = 0
     event_codes: int = 0
+    event_count: int = 0
     # By row. Those that `rows.py` describes are each a `Source`; the others are plain arrays.
     series_of_row: int = 0
     position_of_row: int = 0
@@ -67,10 +72,17 @@ class Call(NamedTuple):
     context_marks: int = 0
     # Whether series take turns and together outgrow the processor's cache.
     is_vast: int = 0
+    # The stages to run. If they are not all, each event has scratch of its own.
+    stages: int = ALL_STAGES
+    # How many events ahead to start fetching memory.
+    look_ahead: int = 1
 
 
 class Task(Record):
     """The root of a learner. Both steps return a `Fault`, or 0; a refusal must change nothing."""
+
+    has_stages: ClassVar[bool] = False
+    """Whether its steps do only the work of `Call.stages`."""
 
     def issue(self, call: Call, row: int) -> int:
         raise NotImplementedError
@@ -79,13 +91,17 @@ class Task(Record):
         return 0
 
 
-_LOOK_AHEAD = 4
+# The processor fetches rows ahead by itself, unless they lie further apart than this.
+_FAR = 16
+# A row is fetched before its series' memory, whose place it holds.
+_ROW_LEAD = 3
 
 
 @step
-def _foresee(call: Call, row: int) -> None:
-    """Start fetching a row that lies far away, so that its cache misses overlap earlier work."""
+def _foresee_row(call: Call, row: int) -> None:
     foresee_row(call.source, row)
+    if call.clock:
+        foresee_row(call.clock, row)
     for array, size in (
         (call.series_of_row, 4),
         (call.position_of_row, 4),
@@ -93,6 +109,7 @@ def _foresee(call: Call, row: int) -> None:
         (call.results, 8),
         (call.offsets, 8),
         (call.regrets, 8),
+        (call.causes, 8 * _CAUSE_COUNT),
         (call.weights, 8 * call.experts),
         (call.weights + 8 * call.experts - 8, 8 * call.experts),
     ):
@@ -100,18 +117,31 @@ def _foresee(call: Call, row: int) -> None:
 
 
 @step
-def _foresee_memory(call: Call, event: int) -> None:
-    """Start fetching what the next event's series has learned."""
-    row, ticket = int32s(call.event_rows)[event], int32s(call.event_codes)[event] // TICKET
-    series = int32s(call.series_of_row)[row]
-    position = int32s(call.position_of_row)[row] if call.position_of_row else 0
-    for start, size in (
-        (call.tickets + ticket * call.ticket_size, call.ticket_size),
-        (call.series + series * call.series_size, call.series_size),
-        (call.cells + (series * call.position_count + position) * call.cell_size, call.cell_size),
-    ):
-        for offset in range(0, min(size, 2048), 64):
-            prefetch(start + offset)
+def _foresee_item(array: int, item: int, size: int) -> None:
+    for offset in range(0, min(size, 2560), 64):
+        prefetch(array + item * size + offset)
+
+
+@step
+def _foresee(call: Call, event: int) -> None:
+    """Start fetching what a later event needs, so that its cache misses overlap this one's work.
+
+    Each stage fetches a part.
+    """
+    rows, later = int32s(call.event_rows), min(event + call.look_ahead, call.event_count - 1)
+    if call.stages & READ and call.source:
+        row = rows[min(later + _ROW_LEAD, call.event_count - 1)]
+        if abs(row - rows[event]) > _FAR:
+            _foresee_row(call, row)
+    if call.is_vast and call.series_of_row:
+        if call.stages & WEIGH:
+            _foresee_item(call.tickets, int32s(call.event_codes)[later] // TICKET, call.ticket_size)
+        if call.stages & CORRECT:
+            _foresee_item(call.series, int32s(call.series_of_row)[rows[later]], call.series_size)
+        if call.stages & PUBLISH:
+            cell = int32s(call.series_of_row)[rows[later]] * call.position_count
+            cell += int32s(call.position_of_row)[rows[later]] if call.position_of_row else 0
+            _foresee_item(call.cells, cell, call.cell_size)
 
 
 # `compile_loop` provides these two.
@@ -127,17 +157,12 @@ def _run(
     `address` is that of a `Call`. The last four arguments stand in for arrays that it lacks.
     """
     call = call_at(address)  # noqa: F821
-    homes = int64s(call.homes)
-    homes[_SCRATCH] = call.scratch
+    homes, spacing = int64s(call.homes), 0 if call.stages == ALL_STAGES else call.scratch_size
     for event in range(first, last):
         row = event
         if call.event_rows:
             row, code = int32s(call.event_rows)[event], int32s(call.event_codes)[event]
-            ahead = int32s(call.event_rows)[min(event + _LOOK_AHEAD, last - 1)]
-            if call.source and abs(ahead - row) > 4 * _LOOK_AHEAD:
-                _foresee(call, ahead)
-            if call.is_vast and call.series_of_row:
-                _foresee_memory(call, min(event + 1, last - 1))
+            _foresee(call, event)
         if call.series_of_row:
             series = int32s(call.series_of_row)[row]
         if call.position_of_row:
@@ -145,6 +170,7 @@ def _run(
         if call.outcomes:
             outcome = float64s(call.outcomes)[row]
         pool = int32s(call.pool_of_series)[series]
+        homes[_SCRATCH] = call.scratch + (event - first) * spacing
         homes[_TICKET] = call.tickets + code // TICKET * call.ticket_size
         homes[_SERIES] = call.series + series * call.series_size
         homes[_POOL] = call.pools + pool * call.pool_size

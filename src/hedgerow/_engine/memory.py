@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,22 @@ from numpy.typing import NDArray
 
 from hedgerow._engine.faults import Fault
 from hedgerow._engine.loop import BOTH, TICKET, Call, loop_for
+from hedgerow._engine.relay import LEAST_WAVE, Relay
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source
-from hedgerow._engine.workers import fill, work_through
+from hedgerow._engine.workers import fill, thread_count, work_through
 from hedgerow._jit.addresses import address_of, aligned
 from hedgerow._jit.layout import Layout
 from hedgerow._jit.records import SCOPES
+from hedgerow._jit.target import PLAIN
 from hedgerow._util.arrays import Codes, Floats
 
 # A call of the loop touches about this many numbers, a few hundredths of a second's work.
 _NUMBERS_PER_CALL = 50_000_000
 # So few events need no progress bar, nor a pause for Ctrl-C.
 _FEW_EVENTS = 16
+# Starting threads takes a fraction of a millisecond, so a relay runs for longer at a time.
+_CALLS_PER_RELAY, _WORTH_A_RELAY = 16, 25_000_000
 _CACHE_BYTES = 8_000_000
 _ONE_POOL: Codes = np.zeros(1, np.int32)
 _NO_ARRAYS = Call._field_defaults
@@ -100,16 +104,18 @@ class Memory:
             for name, slot in self.layout.saved.items()
         }
 
-    def call(self, addresses: dict[str, int]) -> tuple[int, Floats]:
+    def call(self, addresses: dict[str, int], events: int = 1) -> tuple[int, Floats]:
         """The address of a `Call` for one thread, and the array that holds it and its scratch.
 
-        It is valid while that array is kept, and until this memory next grows.
+        It is valid while that array is kept, and until this memory next grows. There is scratch
+        for this many `events` to be under way at once.
         """
         layout = self.layout
-        room = aligned((_HEAD + layout.sizes["scratch"],))
+        room = aligned((_HEAD + events * layout.sizes["scratch"],))
         room.fill(0)
         start = address_of(room)
-        words = [layout.plan_address, start + _PACKING.size, start + 8 * _HEAD]
+        words = [layout.plan_address, start + _PACKING.size]
+        words += start + 8 * _HEAD, 8 * layout.sizes["scratch"]
         for scope, array in self.arrays.items():
             words += (address_of(array), 8 * size) if (size := layout.sizes[scope]) else (0, 0)
         words += self.positions, address_of(self.pool_of), *(_NO_ARRAYS | addresses).values()
@@ -128,6 +134,7 @@ class Memory:
             self.arrays["ticket"] = self._grown("ticket", schedule.tickets)
         arrays["event_rows"], arrays["event_codes"] = schedule.rows, schedule.codes
         loop, addresses = loop_for(self.layout), addresses_of(arrays)
+        addresses["event_count"] = schedule.cuts[-1]
         # Series that learn together take turns; any other is gone through in one go.
         if self.layout.sizes["pool"] and len(self.pool_of) > len(self.arrays["pool"]):
             addresses["is_vast"] = sum(each.nbytes for each in self.arrays.values()) > _CACHE_BYTES
@@ -139,13 +146,35 @@ class Memory:
 
         stride, only_worker = _NUMBERS_PER_CALL // self.layout.weight + 1, cache(start_worker)
 
+        @cache
+        def start_relay() -> Callable[[int, int], int]:
+            return Relay(self.layout, thread_count(), partial(self.call, addresses), only_worker())
+
         def run(cuts: list[int]) -> None:
-            if len(cuts) > 2 or cuts[-1] - cuts[0] > _FEW_EVENTS:
-                work_through(cuts, start_worker if len(cuts) > 2 else only_worker, stride)
+            events = cuts[-1] - cuts[0]
+            if len(cuts) > 2:
+                work_through(cuts, start_worker, stride)
+            elif schedule.rows is not None and self._can_relay(events):
+                work_through(cuts, start_relay, _CALLS_PER_RELAY * stride)
+            elif events > _FEW_EVENTS:
+                work_through(cuts, only_worker, stride)
             elif status := only_worker()(cuts[0], cuts[-1]):
                 raise Fault(status)
 
         return run
+
+    def _can_relay(self, events: int) -> bool:
+        """Whether threads can share these events of one pool, and gain by it."""
+        layout, rows_a_round = self.layout, len(self.pool_of) * self.positions
+        return (
+            rows_a_round >= LEAST_WAVE
+            and layout.sizes["pool"] > 0
+            and layout.type.record.has_stages
+            # A user's step may raise, which only Python can pass on.
+            and layout.is_builtin
+            and not PLAIN
+            and thread_count(events * layout.weight >= _WORTH_A_RELAY) > 1
+        )
 
 
 def addresses_of(arrays: Mapping[str, NDArray[Any] | Source | None]) -> dict[str, int]:

@@ -8,10 +8,12 @@ import numpy as np
 
 from hedgerow._engine.loop import BOTH, ISSUE, SETTLE, TICKET
 from hedgerow._jit.compiler import kernel
+from hedgerow._jit.vectors import prefetch
 from hedgerow._util.arrays import Codes, Ticks
 
 # The rows of a shorter run stay in the processor's caches in any order.
 _LONG = 50_000
+_LOOK_AHEAD = 24
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,17 @@ def _interleave(
     finish: bool,
 ) -> int:
     rows, codes, free = out[0], out[1], out[2]
-    issued = settled = events = spare = 0
+    # Free tickets queue up, so that a pool's series get the same ones in every round, and each
+    # stays in the cache of one thread.
+    issued = settled = events = freed = reused = 0
     tasks, previous, total = 1, -1, len(issues) + len(settles)
     while issued + settled < total:
         row = issues[issued] if issued < len(issues) else -1
         action = ISSUE
+        # A pool's next rows lie in other series, and so far apart.
+        soon = issues[min(issued + _LOOK_AHEAD, len(issues) - 1)] if row >= 0 else 0
+        for column in (moment, due, ticket):
+            prefetch(column.ctypes.data + 4 * soon)
         if settled < len(settles):
             other = settles[settled]
             left_over = row < 0 or unit[other] < unit[row]
@@ -80,16 +88,16 @@ def _interleave(
                     continue
         if unit[row] != previous and (issued + settled - 1) * (len(cuts) - 1) >= tasks * total:
             # Another thread takes over here, so it gets tickets of its own.
-            cuts[tasks], tasks, spare = events, tasks + 1, 0
+            cuts[tasks], tasks, reused = events, tasks + 1, freed
         previous = unit[row]
         if action == SETTLE:
             code = ticket[row] * TICKET + SETTLE
-            free[spare], ticket[row], spare = ticket[row], -1, spare + 1
+            free[freed], ticket[row], freed = ticket[row], -1, freed + 1
             if events and rows[events - 1] == row:
                 events, code = events - 1, code | ISSUE
         else:
-            if spare:
-                ticket[row], spare = free[spare - 1], spare - 1
+            if reused < freed:
+                ticket[row], reused = free[reused], reused + 1
             else:
                 ticket[row], made = made, made + 1
             code, issued = ticket[row] * TICKET + ISSUE, issued + 1

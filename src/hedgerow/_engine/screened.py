@@ -13,7 +13,7 @@ from hedgerow._engine.screen import Screen, screen_spec, unchecked_advice
 from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import part, scratch
 from hedgerow._jit.steps import rare
-from hedgerow._jit.vectors import Vector, blocks, float64s
+from hedgerow._jit.vectors import Vector, blocks
 
 # The share of the weight that goes to the leading expert's bold forecast, until one has failed.
 LEADER = 0.9
@@ -26,23 +26,24 @@ class ScreenedCombining(Combining):
     weights: Vector = scratch()
     """The learner's weights, once proven experts have had their share."""
 
-    def issue(self, call: Call, row: int) -> int:
-        advice, screen, weights = self.advice, self.screen, self.learner.weights
-        advice.read(call, row)
-        screen.known_error = self.learner.usual_error()
-        screen.inspect(advice, call, row)
-        fault = self.consult(call, row)
-        unit = screen.unit
+    def read(self, call: Call, row: int) -> int:
+        self.advice.read(call, row)
+        self.screen.known_error = self.learner.usual_error()
+        self.screen.inspect(self.advice, call, row)
+        return 0
+
+    def amend(self, call: Call, row: int) -> Vector:
+        advice, screen, unit = self.advice, self.screen, self.screen.unit
         if unit != 1:
             advice.scale(unit)
         is_strange = screen.jumped or screen.faint
-        if advice.attendance and (screen.has_far or is_strange or unit != 1):
-            share, weights = self.favour_proven(call, row), self.weights
-            # What was learned of the series' errors says nothing of a row of another size.
-            if share < 1 or is_strange or unit != 1:
-                self.remix(call, row, 0.0 if is_strange else share * unit)
-        self.publish(call, row, weights, fault)
-        return fault
+        if not (advice.attendance and (screen.has_far or is_strange or unit != 1)):
+            return self.learner.weights
+        share = self.favour_proven(call, row)
+        # What was learned of the series' errors says nothing of a row of another size.
+        if share < 1 or is_strange or unit != 1:
+            self.remix(call, row, 0.0 if is_strange else share * unit)
+        return self.weights
 
     @rare
     def favour_proven(self, call: Call, row: int) -> float:
@@ -79,36 +80,34 @@ class ScreenedCombining(Combining):
             for cause in range(len(causes)):
                 causes[cause] *= factor
 
-    def settle(self, call: Call, row: int, outcome: float, just_issued: bool) -> int:
+    def admit(self, call: Call, row: int, outcome: float) -> int:
         advice, scoring, screen = self.advice, self.scoring, self.screen
         countable = abs(outcome) <= LARGEST
         if countable and not scoring.admits(outcome):
             return BAD_OUTCOME
-        regret = math.nan
-        if advice.attendance:
-            paid = scoring.loss_of(self.final, outcome) if countable else 0.0
-            if not math.isfinite(paid):
+        if not advice.attendance:
+            return 0
+        if countable:
+            self.paid = scoring.loss_of(self.final, outcome)
+            if not math.isfinite(self.paid):
                 return BAD_LOSS
-            screen.known_error = self.learner.usual_error()
-            unit = screen.unit
-            if unit != 1:
-                advice.scale(1 / unit)
-            believed = screen.believes(advice, call, row, outcome)
-            if screen.ratio < math.inf and self.learner.vouches(screen.ratio, screen.is_new):
-                believed = True
-                mark(call.outcome_marks, row, 0)
-            fault = self.teach(call, row, outcome / unit) if believed else 0
-            if unit != 1:
-                advice.scale(unit)
-            if fault:
-                return fault
-            if countable:
-                if unit != 1 or not believed:
-                    scoring.expert_losses(advice, self.final, outcome, self.losses)
-                regret = self.count(paid, outcome)
-        if call.regrets:
-            float64s(call.regrets)[row] = regret
+        screen.known_error = self.learner.usual_error()
+        if screen.unit != 1:
+            advice.scale(1 / screen.unit)
+        believed = screen.believes(advice, call, row, outcome)
+        if screen.ratio < math.inf and self.learner.vouches(screen.ratio, screen.is_new):
+            believed = True
+            mark(call.outcome_marks, row, 0)
+        if believed:
+            self.lesson = outcome / screen.unit
         return 0
+
+    def restore(self, outcome: float) -> None:
+        advice, unit = self.advice, self.screen.unit
+        if unit != 1 and advice.attendance:
+            advice.scale(unit)
+        if self.lesson != outcome or unit != 1:
+            self.scoring.expert_losses(advice, self.final, outcome, self.losses)
 
 
 def combining_spec(*, screen: float | None, axes: Mapping[str, int], **parts: Any) -> Spec:

@@ -56,13 +56,19 @@ def shares(count: int, least: int = 0, width: int = 1) -> list[slice]:
     return [slice(n * count // threads, (n + 1) * count // threads) for n in range(threads)]
 
 
-def at_once(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`work` on each item, each in a thread of its own."""
+def at_once(
+    work: Callable[[T], R], items: Sequence[T], abandon: Callable[[], None] = lambda: None
+) -> list[R]:
+    """`work` on each item, each in a thread of its own. If one raises, `abandon` ends the rest."""
     if len(items) == 1:
         return [work(items[0])]
     with ThreadPoolExecutor(len(items) - 1) as threads:
-        others = [threads.submit(work, item) for item in items[1:]]
-        return [work(items[0]), *(other.result() for other in others)]
+        try:
+            others = [threads.submit(work, item) for item in items[1:]]
+            return [work(items[0]), *(other.result() for other in others)]
+        except BaseException:
+            abandon()
+            raise
 
 
 def in_pieces(count: int, work: Callable[[slice], R], width: int = 1) -> list[R]:

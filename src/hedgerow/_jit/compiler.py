@@ -23,7 +23,6 @@ from hedgerow._jit.fingerprint import fingerprint
 from hedgerow._jit.layout import Layout
 from hedgerow._jit.mistakes import cause_of
 from hedgerow._jit.records import binder
-from hedgerow._jit.steps import is_builtin
 from hedgerow._jit.target import PLAIN
 from hedgerow._jit.vectors import tuple_reader
 from hedgerow.errors import HedgerowError
@@ -110,8 +109,13 @@ def compile_loop(function: Kernel, signature: str, layout: Layout, call: Any) ->
     bind = (plain_records.binder if PLAIN else binder)(layout.type)
     names = {"bind": bind, "call_at": tuple_reader(call)}
     # A user's steps may depend on anything, so they are compiled afresh in each process.
-    saved = all(map(is_builtin, layout.records))
-    return _entry(function, signature, names, (layout.type, call), saved)
+    return _entry(function, signature, names, (layout.type, call), saved=layout.is_builtin)
+
+
+def native_address(loop: Kernel) -> int:
+    """Where compiled code can call what `compile_loop` returned."""
+    result = next(each for each in list(_results.values()) if each.entry_point is loop)
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 
 def kernel(signature: str) -> Callable[[Kernel], Kernel]:

@@ -35,7 +35,7 @@ def _machinery() -> str:
 
 
 _USABLE = (Number, str, tuple, Enum, np.ndarray, np.generic, np.ufunc, type, ModuleType, NoneType)
-_MACHINERY = ("compiler", "lanes", "records", "steps", "vectors")
+_MACHINERY = ("compiler", "lanes", "records", "steps", "threads", "vectors")
 
 
 def _describe(value: Any, seen: set[Any]) -> Iterator[str]:

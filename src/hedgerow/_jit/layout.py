@@ -10,7 +10,8 @@ import numpy as np
 
 from hedgerow._jit.addresses import address_of, aligned
 from hedgerow._jit.lanes import WIDTH
-from hedgerow._jit.records import SCOPES, Field, ManyType, RecordType, fields_of
+from hedgerow._jit.records import SCOPES, Field, ManyType, RecordType, fields_of, has_span
+from hedgerow._jit.steps import is_builtin
 from hedgerow._jit.vectors import padded
 from hedgerow._util.arrays import Floats
 
@@ -87,9 +88,11 @@ class Layout:
         self.recipe: tuple[Any, ...] = Layout, (root,)
         self.slots: dict[str, Slot] = {}
         self.settings: dict[str, Any] = {}
-        self.records: set[type] = set()
+        self.is_builtin = True
+        """Whether none of its records is a user's."""
         self.sizes = dict.fromkeys(SCOPES, 0)
         self._starts: list[tuple[Slot, Any]] = []
+        self._gaps: dict[str, list[int]] = {scope: [] for scope in SCOPES}
         self.type = root.type()
         self._words = [0] * self.type.words
         self._place(root, self.type, 0, "", (), {}, "series")
@@ -135,11 +138,13 @@ class Layout:
     ) -> None:
         """Fill in the words of a record, which start `at` this place in the plan."""
         axes, scope, fields = {**axes, **part.axes}, part.scope or scope, fields_of(part.record)
-        self.records.add(part.record)
-        self._align()
-        first = self.sizes[scope]
-        # Single numbers go first, so that vectors can start on whole blocks. A span is a view of
-        # all the record's other fields, so it goes last.
+        self.is_builtin &= is_builtin(part.record)
+        # Single numbers share blocks with those of other records, except inside a span, and in a
+        # pool, where different threads write different records.
+        is_apart, first = has_span(part.record) or scope in ("pool", "position"), self.sizes[scope]
+        if is_apart:
+            self._gaps[scope] = []
+        # A span is a view of all the record's other fields, so it goes last.
         for name, field in sorted(fields.items(), key=lambda item: _turn(item[1])):
             saved_as = (*saved, name if field.saved_as is None else field.saved_as)
             start, value, inner = at + kind.starts[name], part.values.get(name), kind.parts.get(name)
@@ -160,9 +165,8 @@ class Layout:
                 entry = self._reserve(field, path + name, saved_as, axes, scope)
                 self._starts.append((self.slots[path + name], part.values.get(name, field.start)))
             self._words[start : start + len(entry)] = entry
-            if _turn(field):
-                self._align()
-        self._align()
+        if is_apart:
+            self._gaps[scope] = []
 
     def _list(
         self,
@@ -197,12 +201,16 @@ class Layout:
         self, field: Field, name: str, saved: tuple[str, ...], axes: Mapping[str, int], scope: str
     ) -> list[int]:
         home, shape = scope if field.place == "kept" else field.place, [axes[a] for a in field.axes]
+        offset, gaps = self.sizes[home], self._gaps[home]
         if shape:
-            self._align()
+            self.sizes[home] += math.prod(shape[:-1]) * padded(shape[-1])
+        else:
+            if not gaps:
+                gaps += range(offset, offset + WIDTH)
+                self.sizes[home] += WIDTH
+            offset = gaps.pop(0)
         saved_as = ".".join(filter(None, saved))
-        slot = Slot(home, self.sizes[home], tuple(shape), field.decay, field.axes, saved_as)
-        self.slots[name] = slot
-        self.sizes[home] += int(np.prod(slot.room))
+        self.slots[name] = slot = Slot(home, offset, tuple(shape), field.decay, field.axes, saved_as)
         return [slot.offset, *shape[-1:], *slot.room[::-1]]
 
     def _decays(self, scope: str, first: int) -> Floats:
@@ -210,9 +218,6 @@ class Layout:
         for _, slot in self.fields_in(scope):
             slot.within(decays, WIDTH)[...] = slot.decay
         return decays[first:]
-
-    def _align(self) -> None:
-        self.sizes = {scope: size + -size % WIDTH for scope, size in self.sizes.items()}
 
 
 def planned(describe: Callable[P, Spec]) -> Callable[P, Layout]:
@@ -230,7 +235,7 @@ def planned(describe: Callable[P, Spec]) -> Callable[P, Layout]:
 
 
 def _turn(field: Field) -> int:
-    return {"part": 2, "span": 3, "decays": 3}.get(field.place, 1 if field.axes else 0)
+    return {"part": 1, "span": 2, "decays": 2}.get(field.place, 0)
 
 
 def _as_word(value: Any, kind: type) -> int:

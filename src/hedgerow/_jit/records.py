@@ -133,6 +133,11 @@ def fields_of(record: type) -> dict[str, Field]:
     return fields
 
 
+def has_span(record: type) -> bool:
+    """Whether one of its fields is a view of all those that it keeps."""
+    return any(field.place == "span" for field in fields_of(record).values())
+
+
 _WORDS = types.CPointer(INT)
 # Its plan, the current address of each scope, and the three scopes that its own fields use.
 _PLAN, _HOMES, _KEPT, _TICKET, _SCRATCH = range(5)
@@ -216,9 +221,7 @@ def _enter(builder: Any, holder: Any, offset: Any, scope: Any) -> Any:
 
 def _alone(builder: Any, access: Any, record: RecordType, name: str) -> Any:
     """Let a number stay in a register while other fields are written, unless a span covers it."""
-    if any(field.place == "span" for field in fields_of(record.record).values()):
-        return apart(builder, access)
-    return apart(builder, access, f"field {name}")
+    return apart(builder, access, "vector" if has_span(record.record) else f"field {name}")
 
 
 def _locate(builder: Any, record: RecordType, value: Any, name: str) -> tuple[Field, Any, Any]:

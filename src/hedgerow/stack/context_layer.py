@@ -43,6 +43,9 @@ class ContextLayer(Record):
     def vouches(self, ratio: float, is_new: bool) -> bool:
         return False
 
+    def assess(self, panel: Panel, residuals: Residuals) -> None:
+        """Take in a settled row's context."""
+
     def learn_weights(self, advice: Advice, panel: Panel) -> None:
         pass
 
@@ -75,12 +78,16 @@ class ConvexContextLayer(ContextLayer):
     def vouches(self, ratio: float, is_new: bool) -> bool:
         return self.offered and self.context.vouches(ratio, is_new)
 
-    def learn_weights(self, advice: Advice, panel: Panel) -> None:
+    def assess(self, panel: Panel, residuals: Residuals) -> None:
         if self.offered:
             self.context.learn()
-            self.trust.absorb(advice, panel, self.context)
         else:
             _withdraw_last(panel.options)
+            _withdraw_last(residuals.options)
+
+    def learn_weights(self, advice: Advice, panel: Panel) -> None:
+        if self.offered:
+            self.trust.absorb(advice, panel, self.context)
 
 
 class CorrectingContextLayer(ConvexContextLayer):
@@ -104,9 +111,7 @@ class CorrectingContextLayer(ConvexContextLayer):
         return total
 
     def learn_correction(self, advice: Advice, scoring: Scoring, residuals: Residuals) -> None:
-        if not self.offered:
-            _withdraw_last(residuals.options)
-        elif not residuals.resting:
+        if self.offered:
             self.regression.columns.load(self.context)
             self.regression.absorb(advice, scoring, residuals)
             self.regression.columns.remember()

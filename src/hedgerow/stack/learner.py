@@ -6,6 +6,7 @@ from hedgerow._engine.loop import Call
 from hedgerow._engine.mixer import drop_sleepers
 from hedgerow._engine.rows import CAUSES
 from hedgerow._engine.scoring import Scoring
+from hedgerow._engine.stages import FIT_ODD
 from hedgerow._jit.lanes import sum_of, where
 from hedgerow._jit.records import Many, part, setting
 from hedgerow._jit.vectors import Vector, blocks, float64s
@@ -54,12 +55,6 @@ class StackLearner(Learner):
         self.members.propose(advice, self.panel)
         self.context.weigh(self.panel)
         self.blend_members(advice)
-        if len(self.blends) > 1:
-            self.correct(advice, scoring)
-        self.residuals.kept_share = self.fallback.apply(
-            self.panel, self.weights, self.mixed, self.offset
-        )
-        self.last.apply(advice, self.panel, self.mixed, self.offset)
         return 0
 
     def blend_members(self, advice: Advice) -> None:
@@ -79,6 +74,8 @@ class StackLearner(Learner):
         advice.mix(weights, 1.0, self.mixed)
 
     def correct(self, advice: Advice, scoring: Scoring) -> None:
+        if len(self.blends) == 1:
+            return
         residuals, shares = self.residuals, self.blends[1].shares
         residuals.observe(advice, self.panel, self.mixed, scoring.share(self.mixed))
         self.corrections.propose(advice, residuals)
@@ -93,9 +90,15 @@ class StackLearner(Learner):
             if options[0] == options[0]:
                 residuals.offset += residuals.share * self.offset[component]
 
+    def finish(self, advice: Advice, call: Call, row: int) -> None:
+        self.residuals.kept_share = self.fallback.apply(
+            self.panel, self.weights, self.mixed, self.offset
+        )
+        self.last.apply(advice, self.panel, self.mixed, self.offset)
+        if call.causes and len(self.blends) > 1:
+            self.explain(call, row)
+
     def explain(self, call: Call, row: int) -> None:
-        if not call.causes or len(self.blends) == 1:
-            return
         residuals, shares, terms = self.residuals, self.blends[1].shares, self.residuals.terms
         address = call.causes + 8 * row * (_CAUSE_COUNT + self.context.columns())
         for k in blocks(terms):
@@ -116,16 +119,21 @@ class StackLearner(Learner):
         out[_LEVEL], out[_CALENDAR] = sum_of(level), sum_of(calendar)
         out[_EXPERTS] = offset - columns - out[_ERRORS] - out[_LEVEL] - out[_CALENDAR]
 
-    def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:
-        panel = self.panel
-        panel.assess(advice, scoring, outcome, losses)
-        self.members.absorb(advice, scoring, panel)
-        self.context.learn_weights(advice, panel)
+    def assess(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> None:
+        self.panel.assess(advice, scoring, outcome, losses)
+        self.context.assess(self.panel, self.residuals)
         if len(self.blends) > 1:
             self.residuals.reckon(advice, scoring, outcome)
-            if not self.residuals.resting:
-                self.corrections.absorb(advice, scoring, self.residuals)
-            self.context.learn_correction(advice, scoring, self.residuals)
+
+    def fit(self, advice: Advice, scoring: Scoring, stages: int) -> None:
+        if len(self.blends) > 1 and not self.residuals.resting:
+            self.corrections.absorb_in(stages, advice, scoring, self.residuals)
+            if stages & FIT_ODD:
+                self.context.learn_correction(advice, scoring, self.residuals)
+
+    def learn(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> int:
+        self.members.absorb(advice, scoring, self.panel)
+        self.context.learn_weights(advice, self.panel)
         self.judge(advice, scoring, outcome)
         return 0
 

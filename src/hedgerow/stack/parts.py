@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.scoring import Scoring
+from hedgerow._engine.stages import FIT_EVEN, FIT_ODD
 from hedgerow._jit.layout import Spec
 from hedgerow._jit.records import Many, Record, part, setting
 from hedgerow._jit.vectors import Vector
@@ -54,6 +55,11 @@ class Proposer(Record):
     def absorb(self, advice: Advice, scoring: Scoring, layer: Any) -> None:
         pass
 
+    def absorb_in(self, stages: int, advice: Advice, scoring: Scoring, layer: Any) -> None:
+        """Of a correction: `absorb`, if its own stage is among these."""
+        if stages & (FIT_ODD if self.index & 1 else FIT_EVEN):
+            self.absorb(advice, scoring, layer)
+
     def attribute(self, layer: Any, shares: Vector) -> None:
         """Of a correction: add what each signal has moved the forecast by to `layer.terms`."""
 
@@ -73,6 +79,11 @@ class Chain(Proposer):
         for item in range(len(self.items)):
             self.items[item].absorb(advice, scoring, layer)
         self.rest.absorb(advice, scoring, layer)
+
+    def absorb_in(self, stages: int, advice: Advice, scoring: Scoring, layer: Any) -> None:
+        for item in range(len(self.items)):
+            self.items[item].absorb_in(stages, advice, scoring, layer)
+        self.rest.absorb_in(stages, advice, scoring, layer)
 
     def attribute(self, layer: Any, shares: Vector) -> None:
         for item in range(len(self.items)):

@@ -61,6 +61,10 @@ class Residuals(Record):
     shrink: float = scratch()
     """Takes a row's signals from the error size at its issue to that at its settling."""
     residual: float = scratch()
+    error_now: float = scratch()
+    slope_now: float = scratch()
+    slow_now: float = scratch()
+    """The three sizes as this row left them: by a later stage, other rows may have moved them."""
     offset: float = scratch()
     kept_share: float = scratch()
     """How much of `offset` the fallback has left in the forecast."""
@@ -158,7 +162,7 @@ class Residuals(Record):
         if pull == 0:
             return 0.0
         # A slope does not shrink with the error, but what is learned from it should.
-        return clipped(pull / self.slope_size, LARGEST_RESIDUAL * min(1.0, error / self.error_size))
+        return clipped(pull / self.slope_now, LARGEST_RESIDUAL * min(1.0, error / self.error_now))
 
     def reckon(self, advice: Advice, scoring: Scoring, outcome: float) -> None:
         """Take in the outcome: set `residual` and `shrink`, and update the series' record."""
@@ -183,6 +187,7 @@ class Residuals(Record):
             self.slope_size = tracked(self.slope_size, abs(pull), SIZE_RATE, self.misses, False)
             self.slow_size = tracked(self.slow_size, error, SLOW_RATE, self.slow_misses, False)
             self.distance_size = averaged(self.distance_size, distance, SIZE_RATE, self.slow_misses)
-        self.residual = self.residual_of(error, pull)
+        self.error_now, self.slope_now = self.error_size, self.slope_size
+        self.slow_now, self.residual = self.slow_size, self.residual_of(error, pull)
         self.shrink = self.issued_size / self.error_size if self.issued_size > 0 else 0.0
         self.signals.note(self.residual * self.error_size, self.centre, outcome)

@@ -54,10 +54,10 @@ class RobustRegressionState(RegressionState):
             # One Newton step from the forecast that was issued, so the order of rows plays no part.
             error, pull = residuals.miss_of(advice, scoring, self.index)
             residual = residuals.residual_of(error, pull)
-            stretch = self.stretch(error / residuals.error_size, residual)
+            stretch = self.stretch(error / residuals.error_now, residual)
             step = stretch * residual / residuals.shrink
             target = residuals.unit * residuals.move_of(self.index) + step
-            size = residuals.slow_size if self.reads_level else residuals.error_size
+            size = residuals.slow_now if self.reads_level else residuals.error_now
             size *= residuals.unit
             self.learn(residuals, target, stretch * self.noise * size * size)
 
