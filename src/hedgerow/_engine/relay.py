@@ -27,13 +27,13 @@ from hedgerow._util.arrays import Floats
 # The longest stage is about a third of the work, so a fourth thread would only wait.
 MOST_THREADS = 3
 # A shorter wave runs on one thread, since handing its legs over would cost more than it saves.
-LEAST_WAVE = 64
+LEAST_WAVE = 128
 # The scratch of a leg should stay in the processor's cache. But a thread idles at each end of a
 # wave, for about a quarter of a leg, so a short wave gets short legs.
-_LONGEST_LEG, _SHORTEST_LEG, _CACHE_BYTES, _LEGS_EACH = 64, 8, 1_000_000, 3
+_LONGEST_LEG, _SHORTEST_LEG, _CACHE_BYTES, _LEGS_EACH = 64, 8, 1_000_000, 2
 # A thread gives up once it has paused once for so many numbers that the call touches, which is
-# about a quarter of the call's time. Then the next calls run alone, up to so many of them.
-_NUMBERS_PER_PAUSE, _LONGEST_REST = 800, 15
+# about half of the call's time. Then the next calls run alone, up to so many of them.
+_NUMBERS_PER_PAUSE, _LONGEST_REST = 400, 15
 
 # The threads signal through a board. It holds, for each stage, the first event that has yet to
 # leave it; then the event at which the relay ends. Each is on a cache line of its own.

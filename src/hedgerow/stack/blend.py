@@ -45,7 +45,9 @@ class SteadyBlend(Blend):
 
     def refresh(self) -> None:
         rounds = self.rounds
-        crowd, self.rows_at_issue = rounds.rows - self.rows_at_issue, rounds.rows
+        crowd = rounds.rows - self.rows_at_issue
+        if crowd:  # threads can share memory that none of them writes
+            self.rows_at_issue = rounds.rows
         if rounds.due or not self.ready:
             # The rows of a round err together. A larger gap lowers the rate, and is still a bound.
             least_gap = self.steadiness * (crowd - 1)
