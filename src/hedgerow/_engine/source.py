@@ -105,18 +105,8 @@ class Source:
         """
         if self.table[0] == _PACKED:
             return self
-        shape = self.rows, self.components, self.experts
-        fits = room is not None and room.size == math.prod(shape)
-        values = room.reshape(shape) if room is not None and fits else np.empty(shape)
-        columns = list(self._columns())
-
-        def pack(rows: slice) -> None:
-            for component, expert, column in columns:
-                values[rows, component, expert] = np.nan if column is None else column[rows]
-
-        # Each piece costs a call for each column, so it must not be too short.
-        in_pieces(self.rows, pack, min(len(columns), 16))
-        return Source(values)
+        columns = [[self.column(c, e) for e in range(self.experts)] for c in range(self.components)]
+        return pack(columns, self.rows, room)
 
     def has_values(self) -> Flags:
         """For each row, whether any cell is not empty. It stops as soon as it knows."""
@@ -137,6 +127,25 @@ class Source:
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in another process.
         return Source, (self.values, self.rows)
+
+
+def pack(columns: Sequence[Sequence[Any]], rows: int, room: Floats | None = None) -> Source:
+    """Copy columns, by component and expert, so that each row is in one piece.
+
+    A column is None, or anything whose slices NumPy can read. `room` is used if it has their size.
+    """
+    shape = rows, len(columns), len(columns[0])
+    fits = room is not None and room.size == math.prod(shape)
+    values = room.reshape(shape) if room is not None and fits else np.empty(shape)
+
+    def copy(piece: slice) -> None:
+        for component, expert in product(*map(range, shape[1:])):
+            column = columns[component][expert]
+            values[piece, component, expert] = np.nan if column is None else column[piece]
+
+    # Each piece costs a call for each column, so it must not be too short.
+    in_pieces(rows, copy, min(math.prod(shape[1:]), 16))
+    return Source(values)
 
 
 def _doubles(column: NDArray[Any]) -> Floats:

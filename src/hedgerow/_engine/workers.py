@@ -71,6 +71,14 @@ def at_once(
             raise
 
 
+def on_threads(work: Callable[[T], R], items: Sequence[T], is_large: bool = True) -> list[R]:
+    """`work` on each item. A thread that is done takes the next."""
+    if (count := min(thread_count(is_large), len(items))) <= 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(work, items))
+
+
 def in_pieces(count: int, work: Callable[[slice], R], width: int = 1) -> list[R]:
     """`work` on all of `count` rows of `width` numbers, in slices that fit the cache."""
     stride = max(_PIECE // width, 1)

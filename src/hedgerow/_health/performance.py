@@ -54,7 +54,7 @@ class Settled:
         """Losses by period."""
         values, forecast = (self.history.take(name, self.rows) for name in ("values", "forecast"))
         part = Part(Source(values), self.history.outcome[self.rows], forecast, self.period)
-        return add_up(setup, self.periods, [part])[0]
+        return add_up(setup, self.periods, [part])
 
     def intervals(self) -> Iterator[tuple[float, Floats, Floats]]:
         """Each central interval's level in percent, and its ends in each row."""

@@ -100,7 +100,7 @@ class ScoredRun:
         settings, sheet, scores = self.settings, self.sheet, {}
         if settings.loss.on_probabilities:
             for loss in (settings.loss, as_loss("brier" if settings.loss.name == "log" else "log")):
-                totals, _ = add_up(replace(sheet.setup, loss=loss), sheet.series_count, sheet.parts)
+                totals = add_up(replace(sheet.setup, loss=loss), sheet.series_count, sheet.parts)
                 scores[loss.name] = totals.average(totals.combined)
         if levels := settings.quantiles or settings.ends:
             scores |= quantile_scores(sheet.quantiles, sheet.outcomes, levels)

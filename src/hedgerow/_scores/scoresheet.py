@@ -11,7 +11,7 @@ from hedgerow._engine.scoring import LOG_WEALTH
 from hedgerow._engine.source import Source
 from hedgerow._job.run import Run
 from hedgerow._scores.significance import Gain, GainTest, have_size
-from hedgerow._scores.totals import COMBINED, MEAN, Part, Totals, add_up, expert_losses
+from hedgerow._scores.totals import COMBINED, EXPERTS, MEAN, Part, Totals, add_up, expert_losses, unscored
 from hedgerow._util.arrays import Codes, Flags, Floats
 
 
@@ -26,6 +26,7 @@ class Scoresheet:
         self.run, self.setup, self.count = run, run.job.setup, run.batch.source.rows
         self.series_count = len(run.job.series)
         self.entries = np.empty(0, np.int32) if entries is None else entries
+        self._latest_asked: dict[int, Floats] = {}
 
     def pick(self, column: NDArray[Any]) -> NDArray[Any]:
         """The sheet's rows of an array that lists the batch's rows and then the whole ledger's."""
@@ -96,7 +97,8 @@ class Scoresheet:
 
     @cached_property
     def _sums(self) -> tuple[Totals, Floats]:
-        return add_up(self.setup, self.series_count, self.parts)
+        losses = unscored(len(self.outcomes), EXPERTS)
+        return add_up(self.setup, self.series_count, self.parts, trace=losses), losses
 
     @property
     def totals(self) -> Totals:
@@ -108,7 +110,9 @@ class Scoresheet:
         return self._sums[1]
 
     def losses_of(self, expert: int) -> Floats:
-        return np.concatenate([expert_losses(self.setup, part, expert) for part in self.parts])
+        if expert not in self._latest_asked:
+            self._latest_asked = {expert: expert_losses(self.setup, self.parts, expert)}
+        return self._latest_asked[expert]
 
     @cached_property
     def is_relative(self) -> bool:
@@ -149,7 +153,7 @@ class Scoresheet:
             return self.totals
         outcomes = np.split(np.where(self.passed_over, np.nan, self.outcomes), [self.count])
         parts = [replace(p, outcomes=own) for p, own in zip(self.parts, outcomes, strict=False)]
-        return add_up(self.setup, self.series_count, parts)[0]
+        return add_up(self.setup, self.series_count, parts)
 
     @cached_property
     def rival(self) -> int | None:
@@ -175,8 +179,11 @@ class Scoresheet:
         scales = (series, self.losses[:, MEAN]) if self.is_relative else None
         return GainTest(self.column("time"), self.overlap, scales)
 
+    @cached_property
+    def _compared_losses(self) -> Floats:
+        ours = self.losses[:, COMBINED]
+        return ours if self.passed_over is None else np.where(self.passed_over, np.nan, ours)
+
     def gain_on(self, losses: Floats) -> Gain:
         """The combination against a rival that has these losses, on the rows of `compared`."""
-        ours = self.losses[:, COMBINED]
-        ours = ours if self.passed_over is None else np.where(self.passed_over, np.nan, ours)
-        return self._test(ours, losses)
+        return self._test(self._compared_losses, losses)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hedgerow._jit.compiler import kernel
 from hedgerow._job.codes import ranks
 from hedgerow._util.arrays import Codes, Flags, Floats, Ticks
 
@@ -94,6 +95,34 @@ class Gain:
     """NaN if there are too few times to tell."""
 
 
+_READ_ONLY = "Array({}, 1, 'A', readonly=True)".format
+_CODES, _FLOATS = _READ_ONLY("i4"), _READ_ONLY("f8")
+
+
+@kernel(f"void({_CODES}, {_FLOATS}, {_FLOATS}, {_FLOATS}, f8[:, ::1])")
+def _sum_by_series(series: Codes, plain: Floats, ours: Floats, theirs: Floats, out: Floats) -> None:
+    """Of the rows that both answered: their count, each of the three losses, and the least."""
+    for row in range(len(series)):
+        if not math.isnan(ours[row] + theirs[row]):
+            at = series[row]
+            out[0, at] += 1
+            out[1, at] += plain[row]
+            out[2, at] += ours[row]
+            out[3, at] += theirs[row]
+            out[4, at] = min(out[4, at], ours[row], theirs[row])
+
+
+@kernel(f"void({_CODES}, {_CODES}, {_FLOATS}, {_FLOATS}, {_FLOATS}, f8[:, ::1])")
+def _sum_by_step(
+    steps: Codes, series: Codes, scales: Floats, ours: Floats, theirs: Floats, out: Floats
+) -> None:
+    """Of the same rows: their count, and the differences in loss, times their series' scale."""
+    for row in range(len(steps)):
+        if not math.isnan(ours[row] + theirs[row]):
+            out[0, steps[row]] += 1
+            out[1, steps[row]] += (ours[row] - theirs[row]) * scales[series[row]]
+
+
 class GainTest:
     """Compares forecasters by their losses in each row, which are NaN where one gave no answer."""
 
@@ -101,31 +130,30 @@ class GainTest:
         self, times: Ticks, overlap: float = 0, scales: tuple[Codes, Floats] | None = None
     ) -> None:
         """`scales` has each row's series and the plain mean's loss, to compare `relative_loss`."""
-        self.steps, self.overlap, self.scales = ranks(times)[1].astype(np.intp), overlap, scales
+        distinct, self.steps = ranks(times)
+        self.step_count, self.overlap, self.is_relative = len(distinct), overlap, scales is not None
+        series, self.plain = scales or (np.zeros(len(times), np.int32), np.zeros(len(times)))
+        self.series = series.astype(np.int32, copy=False)
 
     def __call__(self, ours: Floats, theirs: Floats) -> Gain:
-        both = ~np.isnan(ours + theirs)
-        if not both.any():
+        ours, theirs = np.asarray(ours, np.float64), np.asarray(theirs, np.float64)
+        sums = np.zeros((5, self.series.max(initial=0) + 1))
+        _sum_by_series(self.series, self.plain, ours, theirs, sums)
+        sizes, base, own, rival, least = sums
+        if not sizes.any():
             return Gain(math.nan, math.nan)
-        rows = slice(None) if both.all() else np.flatnonzero(both)
-        ours, theirs, steps = ours[rows], theirs[rows], self.steps[rows]
-        if self.scales is None:
-            differences, positive = ours - theirs, min(ours.min(), theirs.min()) >= 0
-            ratio = ours.sum() / theirs.sum() if positive and theirs.any() else math.nan
-            level = math.isclose(ours.sum(), theirs.sum(), rel_tol=ROUNDING)
-        else:
-            series, plain = self.scales[0][rows].astype(np.intp), self.scales[1][rows]
-            sizes, base, own, rival = (
-                np.bincount(series, each).astype(float) for each in (None, plain, ours, theirs)
-            )
+        if self.is_relative:
             ratio = float(relative_loss(own, base, sizes) / relative_loss(rival, base, sizes))
             # Dividing by both forecasters' loss favours neither, however short the series.
             scales = np.divide(sizes, own + rival, np.zeros(len(sizes)), where=own + rival > 0)
-            differences = (ours - theirs) * scales[series]
             level = math.isclose(ratio, 1, rel_tol=ROUNDING)
-            if not level and (ratio > 1) != (differences.sum() > 0):
-                return Gain(ratio, 1.0)
+        else:
+            ratio = float(own[0] / rival[0]) if least[0] >= 0 and rival[0] else math.nan
+            scales, level = np.ones(1), math.isclose(own[0], rival[0], rel_tol=ROUNDING)
         if level:
             return Gain(1.0, 1.0)
-        counts, sums = (np.bincount(steps, each).astype(float) for each in (None, differences))
-        return Gain(float(ratio), p_value(sums[counts > 0], self.overlap, counts[counts > 0]))
+        counts, differences = by_step = np.zeros((2, self.step_count))
+        _sum_by_step(self.steps, self.series, scales, ours, theirs, by_step)
+        if self.is_relative and (ratio > 1) != (differences.sum() > 0):
+            return Gain(ratio, 1.0)
+        return Gain(ratio, p_value(differences[counts > 0], self.overlap, counts[counts > 0]))

@@ -1,8 +1,11 @@
 """Mean losses of a combination, of its experts, and of their plain mean and median."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from hedgerow._engine.mixer import TIE
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.scoring import Scoring
 from hedgerow._engine.source import Source, write_row
+from hedgerow._engine.workers import fill, on_threads
 from hedgerow._jit.lanes import where
 from hedgerow._jit.layout import Layout, Spec, planned
 from hedgerow._jit.records import kept, part, scratch, setting
@@ -27,6 +31,8 @@ from hedgerow.rules.base import Setup
 
 # An expert competes for "best" if it answered this share of the rows that the busiest one did.
 _REGULAR = 0.95
+# Threads add up stretches of rows. Each has totals for every series, so it must have many rows.
+_LEAST_STRETCH, _ROWS_PER_SERIES, _MOST_STRETCHES = 50_000, 20, 8
 COMBINED, MEAN, MEDIAN, EXPERTS = range(4)
 """Places among forecasters; the experts follow the other three."""
 
@@ -140,9 +146,9 @@ class Part:
     awake: Source | None = None
     """0 for each value that is to count as missing, and 1 for the others."""
 
-    def judge(self, memory: Memory, schedule: Schedule | None = None, **out: Any) -> None:
+    def judge(self, memory: Memory, schedule: Schedule, **out: Any) -> None:
         memory.run(
-            schedule or Schedule.immediate(self.source.rows),
+            schedule,
             source=self.source,
             degrees=self.awake,
             outcomes=self.outcomes,
@@ -178,6 +184,9 @@ class Totals:
         sums = [getattr(Snapshot(memory), field.name) for field in fields(cls)]
         return cls(*(each[:, 0] for each in sums[:4]), *sums[4:])
 
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
     def average(self, total: Floats) -> float:
         """The mean over all rows of `combined`, `mean` or `median`."""
         return float(total.sum() / self.rows.sum()) if self.rows.any() else math.nan
@@ -211,27 +220,47 @@ class Totals:
         return int(np.where(competes, scores, np.inf).argmin()) if competes.any() else None
 
 
-def add_up(setup: Setup, series_count: int, parts: Sequence[Part]) -> tuple[Totals, Floats]:
-    """The totals, and each row's losses at `COMBINED`, `MEAN` and `MEDIAN`; NaN if not scored."""
-    memory, start = blank_memory(_judging(setup), series_count), 0
-    losses = np.full((sum(part.source.rows for part in parts), 3), np.nan)
+def add_up(
+    setup: Setup, series_count: int, parts: Sequence[Part], **by_row: Floats
+) -> Totals:
+    """The totals. Each row's losses go into the outputs `by_row` that `Judging` describes."""
+    stretches, start = [], 0
     for each in parts:
-        each.judge(memory, trace=losses[start:])
-        start += each.source.rows
-    return Totals.of(memory), losses
+        out = {name: array[start:] for name, array in by_row.items()}
+        # Stretches do not depend on the number of threads, and so neither does rounding.
+        rows = each.source.rows
+        count = min(rows // max(_LEAST_STRETCH, _ROWS_PER_SERIES * series_count), _MOST_STRETCHES)
+        cuts = np.linspace(0, rows, max(count, 1) + 1).astype(int).tolist()
+        stretches += [(each, Schedule(None, None, [*ends], 1), out) for ends in pairwise(cuts)]
+        start += rows
+
+    def total_of(stretch: tuple[Part, Schedule, dict[str, Floats]]) -> Totals:
+        each, schedule, out = stretch
+        each.judge(memory := blank_memory(_judging(setup), series_count), schedule, **out)
+        return Totals.of(memory)
+
+    return reduce(operator.add, on_threads(total_of, stretches, start >= 2 * _LEAST_STRETCH))
 
 
-def expert_losses(setup: Setup, part: Part, expert: int) -> Floats:
+def unscored(rows: int, *width: int) -> Floats:
+    """Room for losses by row, which stay NaN where a row is not scored."""
+    fill(losses := np.empty((rows, *width)), np.nan)
+    return losses
+
+
+def expert_losses(setup: Setup, parts: Sequence[Part], expert: int) -> Floats:
     """One expert's loss in each row, without reading the others; NaN where it is not scored."""
 
     def alone(source: Source) -> Source:
         columns = [[source.column(each, expert)] for each in range(source.components)]
         return Source(columns, source.rows)
 
-    losses = np.full(part.source.rows, np.nan)
-    part = replace(part, source=alone(part.source), awake=part.awake and alone(part.awake))
-    memory = blank_memory(_judging(replace(setup, experts=1, prior=None)), 1)
-    replace(part, series=None).judge(memory, weights=losses)
+    losses = unscored(sum(each.source.rows for each in parts))
+    parts = [
+        replace(each, source=alone(each.source), awake=each.awake and alone(each.awake), series=None)
+        for each in parts
+    ]
+    add_up(replace(setup, experts=1, prior=None), 1, parts, weights=losses)
     return losses
 
 

@@ -173,14 +173,15 @@ def copies_of(frame: Frame, outcomes: pl.Series, names: Collection[str]) -> list
     """The columns that equal the outcome wherever it is known: the answer, not a forecast."""
     if not outcomes.dtype.is_numeric():
         return []
-    values = numbers_of(outcomes)
-    known = np.flatnonzero(~np.isnan(values[:1000]))
-    if len(known) < ENOUGH_ROWS:
-        known = np.flatnonzero(~np.isnan(values))[:1000]
+    values = numbers_of(outcomes.head(1000))
+    if np.count_nonzero(~np.isnan(values)) < ENOUGH_ROWS:
+        values = numbers_of(outcomes)
+    known = np.flatnonzero(~np.isnan(values))
     names = [name for name in names if name in frame.floats or frame[name].dtype.is_numeric()]
     if len(known) < ENOUGH_ROWS or not names:
         return []
     alike = [name for name in names if frame[name][int(known[0])] == values[known[0]]]
+    values = numbers_of(outcomes) if alike else values
     copies = [name for name in alike if ((frame.numbers(name) == values) | np.isnan(values)).all()]
     # Votes and other outcomes of two values can really be forecast without a mistake.
     return copies if copies and len(np.unique(values[~np.isnan(values)])) > 2 else []

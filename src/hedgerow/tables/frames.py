@@ -10,13 +10,15 @@ from uuid import UUID
 import polars as pl
 from numpy.typing import NDArray
 
-from hedgerow._engine.source import Source
+from hedgerow._engine.source import Source, pack
 from hedgerow._engine.workers import at_once, shares
 from hedgerow._job.inputs import as_array, plain_name
 from hedgerow.errors import HedgerowError, unknown
 from hedgerow.tables.libraries import Arrays, as_table, from_pandas
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
+# A table of so many rows, and at most so many columns, is quick to copy row by row.
+_LONG, _NARROW = 100_000, 64
 
 
 class Frame:
@@ -62,12 +64,19 @@ class Frame:
 
     def source(self, columns: Sequence[Sequence[str | None]]) -> Source:
         """Columns of numbers, named by component and expert; None for one that is absent."""
-        # A column in several pieces, or with empty cells, is copied, so threads help.
         given = [name for name in chain.from_iterable(columns) if name is not None]
+        if len(self) >= _LONG and len(given) <= _NARROW and all(map(self._is_in_pieces, given)):
+            # Such columns must be copied anyway, and a panel would then be copied again by rows.
+            return pack([[None if n is None else self[n] for n in row] for row in columns], len(self))
+        # A column in several pieces, or with empty cells, is copied, so threads help.
         parts = [given[share] for share in shares(len(given), width=len(self))]
         at_once(lambda some: list(map(self.numbers, some)), parts)
         read = [[None if n is None else self.numbers(n) for n in row] for row in columns]
         return Source(read, len(self))
+
+    def _is_in_pieces(self, name: str) -> bool:
+        column = self[name]
+        return column.n_chunks() > 1 and (column.dtype.is_float() or column.dtype.is_integer())
 
     @cached_property
     def _by_plain_name(self) -> dict[str, str | None]:
@@ -150,6 +159,12 @@ def is_opaque(column: pl.Series) -> bool:
     """Whether a column's cells are neither numbers, text nor times."""
     dtype = column.dtype
     return dtype.is_nested() or dtype in (pl.Object, pl.Binary) or hasattr(dtype, "ext_name")
+
+
+def any_cell(column: pl.Series, test: pl.Expr) -> bool:
+    """Whether `test` holds for a cell of `pl.first()`. A long column is read on all threads."""
+    engine: Any = "streaming" if len(column) >= _LONG else "in-memory"
+    return bool(column.to_frame().lazy().select(test.any()).collect(engine=engine).item())
 
 
 def without_nan(column: pl.Series) -> pl.Series:

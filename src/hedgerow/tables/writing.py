@@ -13,7 +13,7 @@ import polars as pl
 from hedgerow._util.atomic import PathLike, replacing
 from hedgerow._util.forks import refuse_if_forked
 from hedgerow.errors import HedgerowError
-from hedgerow.tables.frames import TEXT, as_text, is_opaque, without_nan
+from hedgerow.tables.frames import TEXT, any_cell, as_text, is_opaque, without_nan
 
 STANDARD_STREAM = "-"
 
@@ -112,9 +112,10 @@ def protect_formulas(table: pl.DataFrame) -> pl.DataFrame:
             return column.fill_nan(None) if column.is_nan().any() else column
         if column.dtype not in (*TEXT, pl.Binary):
             return column
-        if not (risky := (text := as_text(column)).str.contains(_FORMULA)).any():
+        if not any_cell(text := as_text(column), pl.first().str.contains(_FORMULA)):
             return text
-        return ("'" + text).zip_with(risky & ~text.str.contains(_HARMLESS), text)
+        risky = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
+        return ("'" + text).zip_with(risky, text)
 
     names = protect(pl.Series(table.columns, dtype=pl.String))
     return pl.DataFrame(protect(column).alias(n) for column, n in zip(table, names, strict=True))

@@ -8,6 +8,7 @@ import polars as pl
 
 from hedgerow._job.inputs import plain_name
 from hedgerow.errors import HedgerowError
+from hedgerow.tables.frames import any_cell
 
 # Gives some of a file's columns as they were written.
 Written = Callable[[Sequence[str]], Iterable[pl.Series]]
@@ -87,7 +88,9 @@ def clean_text(table: pl.DataFrame) -> pl.DataFrame:
     """Strip spaces and the quote that keeps text from being a formula. Blank text becomes null."""
 
     def clean(column: pl.Series) -> pl.Series:
-        column = column.str.strip_chars()
+        cell = pl.first().str
+        if any_cell(column, cell.strip_chars().str.len_bytes() < cell.len_bytes()):
+            column = column.str.strip_chars()
         if column.str.starts_with("'").any():
             column = column.str.replace(PROTECTED, "${1}")
         return _without(column, column == "")
@@ -143,7 +146,7 @@ def _without(column: pl.Series, cells: pl.Series) -> pl.Series:
 
 def _one_spelling(keys: pl.Series) -> pl.Series:
     """Keys that look the same are the same, however their accents and spaces are encoded."""
-    if not keys.str.contains(r"[^\x00-\x7f]").any():
+    if not any_cell(keys, pl.first().str.len_chars() < pl.first().str.len_bytes()):
         return keys
     return keys.str.normalize("NFC").str.replace_all(_FIXED_SPACE, " ")
 
