@@ -98,22 +98,27 @@ _ROW_LEAD = 3
 
 
 @step
-def _foresee_row(call: Call, row: int) -> None:
-    foresee_row(call.source, row)
-    if call.clock:
-        foresee_row(call.clock, row)
-    for array, size in (
-        (call.series_of_row, 4),
-        (call.position_of_row, 4),
-        (call.outcomes, 8),
-        (call.results, 8),
-        (call.offsets, 8),
-        (call.regrets, 8),
-        (call.causes, 8 * _CAUSE_COUNT),
-        (call.weights, 8 * call.experts),
-        (call.weights + 8 * call.experts - 8, 8 * call.experts),
-    ):
+def _foresee_cell(array: int, row: int, size: int) -> None:
+    # Even an address that leads nowhere would cost a walk through the page tables.
+    if array:
         prefetch(array + row * size)
+
+
+@step
+def _foresee_row(call: Call, row: int, code: int) -> None:
+    _foresee_cell(call.series_of_row, row, 4)
+    _foresee_cell(call.position_of_row, row, 4)
+    if code & ISSUE:
+        foresee_row(call.source, row)
+        foresee_row(call.clock, row)
+        _foresee_cell(call.results, row, 8)
+        _foresee_cell(call.offsets, row, 8)
+        _foresee_cell(call.causes, row, 8 * _CAUSE_COUNT)
+        _foresee_cell(call.weights, row, 8 * call.experts)
+        _foresee_cell(call.weights, row + 1, 8 * call.experts)
+    if code & SETTLE:
+        _foresee_cell(call.outcomes, row, 8)
+        _foresee_cell(call.regrets, row, 8)
 
 
 @step
@@ -129,10 +134,9 @@ def _foresee(call: Call, event: int) -> None:
     Each stage fetches a part.
     """
     rows, later = int32s(call.event_rows), min(event + call.look_ahead, call.event_count - 1)
-    if call.stages & READ and call.source:
-        row = rows[min(later + _ROW_LEAD, call.event_count - 1)]
-        if abs(row - rows[event]) > _FAR:
-            _foresee_row(call, row)
+    latest = min(later + _ROW_LEAD, call.event_count - 1)
+    if call.stages & READ and abs(rows[latest] - rows[max(latest - 1, 0)]) > _FAR:
+        _foresee_row(call, rows[latest], int32s(call.event_codes)[latest])
     if call.is_vast and call.series_of_row:
         if call.stages & WEIGH:
             _foresee_item(call.tickets, int32s(call.event_codes)[later] // TICKET, call.ticket_size)
@@ -167,7 +171,7 @@ def _run(
             series = int32s(call.series_of_row)[row]
         if call.position_of_row:
             position = int32s(call.position_of_row)[row]
-        if call.outcomes:
+        if call.outcomes and code & SETTLE:
             outcome = float64s(call.outcomes)[row]
         pool = int32s(call.pool_of_series)[series]
         homes[_SCRATCH] = call.scratch + (event - first) * spacing

@@ -193,10 +193,12 @@ def read_row(source: int, row: int, component: int, out: Vector) -> None:
 @step
 def foresee_row(source: int, row: int) -> None:
     """Start fetching the two ends of a packed row, and the rest of its last block."""
-    size = int64s(source)[1]
-    start = int64s(source)[2] + row * size
-    for offset in (0, size - 8, size + 8 * WIDTH - 16):
-        prefetch(start + offset)
+    if source:
+        size = int64s(source)[1]
+        start = int64s(source)[2] + row * size
+        prefetch(start)
+        prefetch(start + size - 8)
+        prefetch(start + size + 8 * WIDTH - 16)
 
 
 @step
