@@ -208,6 +208,12 @@ def _word(builder: Any, plan: Any, index: Any) -> Any:
     return word
 
 
+def _at_least(builder: Any, word: Any, least: int) -> Any:
+    """Knowing how small a loop's count can be saves a test before it."""
+    word.set_metadata("range", builder.module.add_metadata([WORD(least), WORD(2**40)]))
+    return word
+
+
 def _home(builder: Any, homes: Any, scope: Any) -> Any:
     home = apart(builder, builder.load(builder.gep(homes, [scope])), "home")
     return builder.inttoptr(home, DOUBLE.as_pointer())
@@ -249,8 +255,8 @@ def _get(context: Any, builder: Any, record: RecordType, value: Any, name: str) 
         return _enter(builder, value, WORD(record.starts[name]), scope)
     if field.axes:
         shape = [word(1 + index) for index in range(len(field.axes) + 1)]
-        # Knowing that there is always a block saves a test before every loop.
-        shape[1].set_metadata("range", builder.module.add_metadata([WORD(WIDTH), WORD(2**40)]))
+        for size, least in zip(shape, (0, WIDTH, 0), strict=False):
+            _at_least(builder, size, least)
         if record.is_single and field.place != "setting":
             if field.axes[-1] == "components":
                 shape[:2] = WORD(1), WORD(padded(1))
@@ -276,7 +282,7 @@ def _set(context: Any, builder: Any, call: Any, values: Any, name: str) -> None:
 
 @lower_builtin(len, ManyType)  # type: ignore[untyped-decorator]
 def _count(context: Any, builder: Any, call: Any, values: Any) -> Any:
-    return _word(builder, builder.extract_value(values[0], _PLAN), 0)
+    return _at_least(builder, _word(builder, builder.extract_value(values[0], _PLAN), 0), 1)
 
 
 @lower_builtin(operator.getitem, ManyType, INT)  # type: ignore[untyped-decorator]

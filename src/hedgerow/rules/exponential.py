@@ -46,6 +46,15 @@ def leading_gap(prior: Vector, gaps: Vector, losses: Vector) -> float:
 
 
 @step
+def _log1p(x: float) -> float:
+    """ln(1 + x) for x >= 0. Once a rule has settled, x is small and a short series is exact."""
+    if x > 1e-3:
+        return math.log1p(x)
+    square = x * x
+    return x - square * ((1 / 2 - 1 / 3 * x) + square * (1 / 4 - 1 / 5 * x + 1 / 6 * square))
+
+
+@step
 def mixability_gap(prior: Vector, gaps: Vector, rate: float, round: Round) -> float:
     """The mean loss less the mix loss, computed without subtracting nearly equal numbers."""
     losses, paid = round.losses, round.paid
@@ -55,7 +64,7 @@ def mixability_gap(prior: Vector, gaps: Vector, rate: float, round: Round) -> fl
         excess = 0.0
         for k in blocks(gaps):
             excess += round.weights[k] * exp_excess(rate * (paid - losses[k]))
-        gap = math.log1p(sum_of(excess)) / rate
+        gap = _log1p(sum_of(excess)) * (1 / rate)
     else:
         rise = leading_gap(prior, gaps, losses)
         gap = paid - rise
