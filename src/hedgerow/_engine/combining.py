@@ -11,7 +11,7 @@ from hedgerow._engine.mixer import TIE, Mixer, divide
 from hedgerow._engine.rows import CAP, CAUSES, FLOOR, LIMITED
 from hedgerow._engine.scoring import Scoring
 from hedgerow._engine.source import read_row, write_row
-from hedgerow._engine.stages import ASSESS, CORRECT, LEARN, PUBLISH, READ, WEIGH
+from hedgerow._engine.stages import ASSESS, LEARN
 from hedgerow._engine.tally import Tally
 from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
 from hedgerow._jit.steps import step
@@ -24,7 +24,7 @@ class Learner(Record):
     """Turns advice into a forecast.
 
     A simple one has only `forecast` and `learn`, which return any fault before changing anything.
-    The other steps let a stack divide its work among the stages of `stages.py`.
+    `assess` and `fit` let a stack divide its learning among the stages of `stages.py`.
     """
 
     weights: Vector = issued()
@@ -48,11 +48,8 @@ class Learner(Record):
         """Fill in the fields above. At least one expert is awake."""
         raise NotImplementedError
 
-    def correct(self, advice: Advice, scoring: Scoring) -> None:
-        """Move the forecast by what its past errors foretell."""
-
-    def finish(self, advice: Advice, call: Call, row: int) -> None:
-        """Make the last changes to the forecast, and write the causes of its offset."""
+    def explain(self, call: Call, row: int) -> None:
+        """Write the causes of the offset that `forecast` has just made."""
 
     def assess(self, advice: Advice, scoring: Scoring, outcome: float, losses: Vector) -> None:
         """Take in an outcome, ahead of `fit` and `learn`."""
@@ -127,7 +124,7 @@ def sort_given(values: Vector) -> None:
 class Combining(Task):
     """Checks each row, runs a learner on it, and keeps the score."""
 
-    has_stages = True
+    needs_order = False
 
     advice: Advice = part()
     scoring: Scoring = part()
@@ -152,39 +149,32 @@ class Combining(Task):
     """Only its length is used, to find a row of `Call.causes`."""
 
     def issue(self, call: Call, row: int) -> int:
-        advice, learner, fault = self.advice, self.learner, 0
-        if call.stages & READ:
-            fault = self.read(call, row)
-            if fault:
-                return fault
-            self.prepare(call, row)
-        if advice.attendance:
-            if call.stages & WEIGH:
-                fault = learner.forecast(advice, self.scoring)
-            if call.stages & CORRECT:
-                learner.correct(advice, self.scoring)
-            if call.stages & PUBLISH:
-                learner.finish(advice, call, row)
-        if call.stages & PUBLISH:
-            for component in range(len(self.final)):
-                self.final[component] = learner.mixed[component]
-                self.offset[component] = learner.offset[component]
+        fault = self.read(call, row)
+        if not fault:
+            fault = self.consult(call, row)
             self.publish(call, row, self.amend(call, row), fault)
         return fault
 
     def read(self, call: Call, row: int) -> int:
         return self.advice.read(call, row)
 
-    def prepare(self, call: Call, row: int) -> None:
-        advice, learner = self.advice, self.learner
+    def consult(self, call: Call, row: int) -> int:
+        """Set `final` and `offset` from the learner's forecast."""
+        advice, learner, fault = self.advice, self.learner, 0
         for component in range(len(self.final)):
             learner.offset[component] = 0.0 if advice.attendance else math.nan
             learner.mixed[component] = math.nan
         if advice.attendance:
             learner.prepare(call, row)
+            fault = learner.forecast(advice, self.scoring)
+            learner.explain(call, row)
         else:
             for k in blocks(learner.weights):
                 learner.weights[k] = math.nan
+        for component in range(len(self.final)):
+            self.final[component] = learner.mixed[component]
+            self.offset[component] = learner.offset[component]
+        return fault
 
     def amend(self, call: Call, row: int) -> Vector:
         """The last chance to change `final` and `offset`. Returns the weights behind them."""

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from hedgerow._engine.rows import CAUSES
 from hedgerow._engine.source import foresee_row
-from hedgerow._engine.stages import ALL_STAGES, CORRECT, PUBLISH, READ, WEIGH
+from hedgerow._engine.stages import ALL_STAGES, ASSESS, FIT_EVEN, FIT_ODD, LEARN
 from hedgerow._jit.compiler import compile_loop
 from hedgerow._jit.layout import Layout
 from hedgerow._jit.records import SCOPES, Record
@@ -81,8 +81,8 @@ class Call(NamedTuple):
 class Task(Record):
     """The root of a learner. Both steps return a `Fault`, or 0; a refusal must change nothing."""
 
-    has_stages: ClassVar[bool] = False
-    """Whether its steps do only the work of `Call.stages`."""
+    needs_order = True
+    """Unless it settles by `Call.stages`."""
 
     def issue(self, call: Call, row: int) -> int:
         raise NotImplementedError
@@ -135,14 +135,14 @@ def _foresee(call: Call, event: int) -> None:
     """
     rows, later = int32s(call.event_rows), min(event + call.look_ahead, call.event_count - 1)
     latest = min(later + _ROW_LEAD, call.event_count - 1)
-    if call.stages & READ and abs(rows[latest] - rows[max(latest - 1, 0)]) > _FAR:
+    if call.stages & ASSESS and abs(rows[latest] - rows[max(latest - 1, 0)]) > _FAR:
         _foresee_row(call, rows[latest], int32s(call.event_codes)[latest])
     if call.is_vast and call.series_of_row:
-        if call.stages & WEIGH:
+        if call.stages & FIT_ODD:
             _foresee_item(call.tickets, int32s(call.event_codes)[later] // TICKET, call.ticket_size)
-        if call.stages & CORRECT:
+        if call.stages & FIT_EVEN:
             _foresee_item(call.series, int32s(call.series_of_row)[rows[later]], call.series_size)
-        if call.stages & PUBLISH:
+        if call.stages & LEARN:
             cell = int32s(call.series_of_row)[rows[later]] * call.position_count
             cell += int32s(call.position_of_row)[rows[later]] if call.position_of_row else 0
             _foresee_item(call.cells, cell, call.cell_size)

@@ -148,13 +148,21 @@ class Memory:
 
         @cache
         def start_relay() -> Callable[[int, int], int]:
-            return Relay(self.layout, thread_count(), partial(self.call, addresses), only_worker())
+            places, new_call = (
+                len(self.arrays["pool"]) * self.positions,
+                partial(self.call, addresses),
+            )
+            return Relay(self.layout, thread_count(), places, new_call, only_worker())
 
         def run(cuts: list[int]) -> None:
             events = cuts[-1] - cuts[0]
             if len(cuts) > 2:
                 work_through(cuts, start_worker, stride)
-            elif schedule.rows is not None and self._can_relay(events):
+            elif (
+                schedule.rows is not None
+                and addresses.get("series_of_row")
+                and self._can_relay(events)
+            ):
                 work_through(cuts, start_relay, _CALLS_PER_RELAY * stride)
             elif events > _FEW_EVENTS:
                 work_through(cuts, only_worker, stride)
@@ -169,10 +177,7 @@ class Memory:
         return (
             rows_a_round >= LEAST_WAVE
             and layout.sizes["pool"] > 0
-            and layout.type.record.has_stages
-            # A user's step may raise, which only Python can pass on.
-            and layout.is_builtin
-            and not PLAIN
+            and not (layout.needs_order or PLAIN)
             and thread_count(events * layout.weight >= _WORTH_A_RELAY) > 1
         )
 

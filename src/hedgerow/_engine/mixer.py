@@ -5,7 +5,7 @@ import math
 from hedgerow._engine.faults import ASLEEP, BAD_LOSS, LATE, OUT_OF_RANGE
 from hedgerow._jit.lanes import Lanes, is_number, max_of, maximum, min_of, minimum, sum_of, where
 from hedgerow._jit.records import Field, Record, kept, part, scratch, setting
-from hedgerow._jit.steps import rare, step
+from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import Block, Vector, blocks, float64s
 
 # A vote within this of one half is a tie.

@@ -1,19 +1,23 @@
 """Let threads share the events of one pool, with the bits that one thread would give.
 
 Consecutive events of one action are a *wave*, such as the issues of all a pool's series on one day.
-A wave is cut into *legs*, which the threads take in turn. A thread takes its leg through the
-stages of `stages.py`, entering each once the leg before has left it. So every stage sees the rows
-in order, while different stages run at once. A wave starts when the one before has ended.
+A wave starts when the one before has ended. It is cut into *legs*, which the threads take in turn.
+
+- Issuing changes what a pool has learned only for its first row. After that, legs are independent.
+- Settling changes it for every row. So a thread takes its leg through the stages of `stages.py`,
+  entering each once the leg before has left it: every stage sees the rows in order, while different
+  stages run at once.
 
 A leg takes microseconds, so threads wait by spinning. That is wasted if one of them has lost its
-processor. Then the relay stops, and one thread goes on alone for a while.
+processor. Then the relay ends early, and one thread goes on alone for a while.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._engine.loop import BOTH, Call, loop_for
+from hedgerow._engine.loop import BOTH, ISSUE, SETTLE, TICKET, Call, loop_for
 from hedgerow._engine.stages import ALL_STAGES, STAGES
 from hedgerow._engine.workers import at_once
 from hedgerow._jit.addresses import address_of, aligned
@@ -21,102 +25,197 @@ from hedgerow._jit.compiler import kernel, native_address
 from hedgerow._jit.layout import Layout
 from hedgerow._jit.steps import step
 from hedgerow._jit.threads import call_loop, pause, receive, send
-from hedgerow._jit.vectors import int32s, int64s
+from hedgerow._jit.vectors import float64s, int32s, int64s, tuple_reader
 from hedgerow._util.arrays import Floats
 
-# The longest stage is about a third of the work, so a fourth thread would only wait.
-MOST_THREADS = 3
 # A shorter wave runs on one thread, since handing its legs over would cost more than it saves.
 LEAST_WAVE = 128
-# The scratch of a leg should stay in the processor's cache. But a thread idles at each end of a
-# wave, for about a quarter of a leg, so a short wave gets short legs.
+# More threads than stages could not all settle at once.
+_MOST_THREADS = STAGES
+# The scratch of a leg should stay in the processor's cache. Each thread has at least two legs,
+# since it idles for about a stage at either end of a wave.
 _LONGEST_LEG, _SHORTEST_LEG, _CACHE_BYTES, _LEGS_EACH = 64, 8, 1_000_000, 2
-# A thread gives up once it has paused once for so many numbers that the call touches, which is
-# about half of the call's time. Then the next calls run alone, up to so many of them.
+# The relay ends after one pause for so many numbers that its events touch, which is about half of
+# their time. Then the next calls run alone: twice as many each time, up to this.
 _NUMBERS_PER_PAUSE, _LONGEST_REST = 400, 15
 
-# The threads signal through a board. It holds, for each stage, the first event that has yet to
-# leave it; then the event at which the relay ends. Each is on a cache line of its own.
+# The threads signal through a board of event numbers, each on a cache line of its own: for each
+# stage, the first event that has yet to leave it; where the relay ends; where issuing in any order
+# starts; and for each thread, up to where it has issued.
 _LINE = 128
-_LAST_STAGE, _END = (STAGES - 1) * _LINE, STAGES * _LINE
-_CODES, _STAGES, _LOOK_AHEAD = map(Call._fields.index, ("event_codes", "stages", "look_ahead"))
+_LAST_STAGE, _END, _LEAD, _DONE = range((STAGES - 1) * _LINE, (STAGES + 3) * _LINE, _LINE)
+_STAGES, _LOOK_AHEAD = map(Call._fields.index, ("stages", "look_ahead"))
+
+
+class Team(NamedTuple):
+    """What the threads of a relay share."""
+
+    loop: int
+    board: int
+    opened: int
+    """The address of a number for each pool and position: the wave in which it last forecast."""
+    attendance: int
+    """The place in a ticket that is 0 if its row had nothing to combine."""
+    threads: int
+    longest: int
+    first: int = 0
+    last: int = 0
+    patience: int = 0
+
+
+_team_at, _call_at = tuple_reader(Team), tuple_reader(Call)
 
 
 @step
 def _wait(board: int, place: int, event: int) -> int:
-    """Wait until `event` is next at this place, or the relay has ended. Return the pauses."""
+    """Wait until this place shows `event`, or the relay ends before it. Return the pauses."""
     pauses = 0
-    while receive(board + place) < event and receive(board + _END) > event:
+    while receive(board + place) < event and receive(board + _END) >= event:
         pause()
         pauses += 1
     return pauses
 
 
 @step
-def _next_wave(codes: int, first: int, last: int) -> tuple[int, bool]:
-    """Where it ends, and whether it is to be shared. Short waves in a row count as one."""
+def _run(team: Team, call: int, first: int, last: int, stages: int, look_ahead: int) -> int:
+    int64s(call)[_STAGES], int64s(call)[_LOOK_AHEAD] = stages, look_ahead
+    return int(call_loop(team.loop, call, first, last, 0, 0, 0, 0.0))
+
+
+@step
+def _next_wave(codes: int, first: int, last: int) -> tuple[int, int]:
+    """Where it ends, and its action. Short waves in a row count as one, whose action is `BOTH`."""
     start = first
     while start < last:
         action, end = int32s(codes)[start] & BOTH, start + 1
         while end < last and int32s(codes)[end] & BOTH == action and action != BOTH:
             end += 1
         if end - start >= LEAST_WAVE:
-            return (end, True) if start == first else (start, False)
+            return (end, action) if start == first else (start, BOTH)
         start = end
-    return last, False
+    return last, BOTH
 
 
 @step
-def _run_leg(
-    loop: int, call: int, board: int, start: int, stop: int, is_shared: bool
-) -> tuple[int, int]:
-    """Return the loop's status, and the pauses. A leg that is not shared runs all stages at once."""
-    pauses = 0
-    for stage in range(STAGES):
-        pauses += _wait(board, stage * _LINE, start)
-        if is_shared or stage == 0:
-            int64s(call)[_STAGES] = 1 << stage if is_shared else ALL_STAGES
-            status = call_loop(loop, call, start, stop, 0, 0, 0, 0.0)
+def _count_legs(team: Team, events: int) -> int:
+    return team.threads * max((events - 1) // (team.threads * team.longest) + 1, _LEGS_EACH)
+
+
+@step
+def _series_at(call: Call, event: int) -> int:
+    return int(int32s(call.series_of_row)[int32s(call.event_rows)[event]])
+
+
+@step
+def _open_rounds(team: Team, call: int, first: int, end: int) -> int:
+    """Issue the start of a wave alone; return where the rest can be issued in any order, or -1.
+
+    From there on no series comes back, and every pool and position has made a forecast.
+    """
+    given, opened, lead, previous = _call_at(call), int64s(team.opened), first, 0
+    for event in range(first, end):
+        series, row = _series_at(given, event), int32s(given.event_rows)[event]
+        place = int32s(given.pool_of_series)[series] * given.position_count
+        place += int32s(given.position_of_row)[row] if given.position_of_row else 0
+        if series < previous or opened[place] != first:
+            if _run(team, call, lead, event + 1, ALL_STAGES, 1):
+                return -1
+            lead, ticket = event + 1, int32s(given.event_codes)[event] // TICKET
+            if float64s(given.tickets + ticket * given.ticket_size)[team.attendance]:
+                opened[place] = first
+        previous = series
+    return lead
+
+
+@step
+def _whole_series_from(call: Call, event: int, lead: int, end: int) -> int:
+    while lead < event < end and _series_at(call, event) == _series_at(call, event - 1):
+        event += 1
+    return max(event, lead)
+
+
+@step
+def _issue(team: Team, thread: int, call: int, first: int, end: int) -> int:
+    """One thread's part of a wave of issues. Returns its pauses.
+
+    A fault ends the relay at the wave's start, so that one thread can find which came first.
+    """
+    board, legs, given = team.board, _count_legs(team, end - first), _call_at(call)
+    if thread == 0:
+        lead = _open_rounds(team, call, first, end)
+        send(board + (_LEAD if lead >= 0 else _END), max(lead, first))
+    pauses, lead = _wait(board, _LEAD, first + 1), receive(board + _LEAD)
+    for leg in range(thread, legs, team.threads):
+        start = _whole_series_from(given, first + (end - first) * leg // legs, lead, end)
+        stop = _whole_series_from(given, first + (end - first) * (leg + 1) // legs, lead, end)
+        if receive(board + _END) <= first:
+            return pauses
+        if _run(team, call, start, stop, ALL_STAGES, 1):
+            send(board + _END, first)
+            return pauses
+    send(board + _DONE + thread * _LINE, end)
+    if thread == 0:
+        for other in range(team.threads):
+            pauses += _wait(board, _DONE + other * _LINE, end)
+        _pass(board, end)
+    return pauses
+
+
+@step
+def _settle(team: Team, thread: int, call: int, first: int, end: int) -> tuple[int, int]:
+    """One thread's part of a wave of settlings. Returns the loop's status, and its pauses."""
+    board, legs, pauses = team.board, _count_legs(team, end - first), 0
+    for leg in range(thread, legs, team.threads):
+        start, stop = first + (end - first) * leg // legs, first + (end - first) * (leg + 1) // legs
+        for stage in range(STAGES):
+            pauses += _wait(board, stage * _LINE, start)
+            if receive(board + _END) <= start:
+                return 0, pauses
+            if stage == 0 and pauses > team.patience:
+                send(board + _END, start)
+                return 0, pauses
+            # What this thread needs next is its own next leg.
+            status = _run(team, call, start, stop, 1 << stage, team.threads * (stop - start))
             if status:
+                send(board + _END, start)
                 return status, pauses
-        send(board + stage * _LINE, stop)
+            send(board + stage * _LINE, stop)
     return 0, pauses
 
 
-@kernel("i8(i8, i8, i8, i8, i8, i8, i8, i8, i8)")
-def _run_legs(
-    thread: int,
-    threads: int,
-    loop: int,
-    call: int,
-    board: int,
-    first: int,
-    last: int,
-    longest: int,
-    patience: int,
-) -> int:
-    """One thread's part of the events from `first` to `last`. Returns the loop's status."""
-    while first < last:
-        end, is_shared = _next_wave(int64s(call)[_CODES], first, last)
-        count = end - first
-        turns = max((count - 1) // (threads * longest) + 1, _LEGS_EACH)
-        legs = threads * turns if is_shared else 1
-        # What a thread needs next is its own next leg.
-        int64s(call)[_LOOK_AHEAD] = count // turns if is_shared else 1
-        for leg in range(thread, legs, threads):
-            start, stop = first + count * leg // legs, first + count * (leg + 1) // legs
-            patience -= _wait(board, 0 if leg else _LAST_STAGE, start)
-            if receive(board + _END) <= start:
-                return 0
-            status, pauses = 0, 0
-            if patience >= 0:
-                status, pauses = _run_leg(loop, call, board, start, stop, is_shared)
-            if status or patience < 0:
-                # No later leg has begun, and every earlier one will finish.
-                send(board + _END, start)
-                return status
-            patience -= pauses
-        first = end
+@step
+def _pass(board: int, event: int) -> None:
+    for stage in range(STAGES):
+        send(board + stage * _LINE, event)
+
+
+@kernel("i8(i8, i8, i8)")
+def _run_waves(address: int, thread: int, call: int) -> int:
+    """One thread's part of the events of the `Team` at an address. Returns the loop's status."""
+    team = _team_at(address)
+    board, first, pauses = team.board, team.first, 0
+    while first < receive(board + _END):
+        end, action = _next_wave(_call_at(call).event_codes, first, team.last)
+        status, waited = 0, 0
+        if thread == 0:  # it starts each wave
+            pauses += _wait(board, _LAST_STAGE, first)
+            if receive(board + _END) <= first:
+                break
+            if pauses > team.patience:
+                send(board + _END, first)
+                break
+        if action == ISSUE:
+            waited = _issue(team, thread, call, first, end)
+        elif action == SETTLE:
+            status, waited = _settle(team, thread, call, first, end)
+        elif thread == 0:
+            status = _run(team, call, first, end, ALL_STAGES, 1)
+            if status:
+                send(board + _END, first)
+            _pass(board, end)
+        if status:
+            return status
+        first, pauses = end, pauses + waited
     return 0
 
 
@@ -127,31 +226,46 @@ class Relay:
         self,
         layout: Layout,
         threads: int,
+        places: int,
         new_call: Callable[[int], tuple[int, Floats]],
         alone: Callable[[int, int], int],
     ) -> None:
-        """`new_call` makes a `Call` with scratch for so many events; `alone` needs no threads."""
-        fitting = _CACHE_BYTES // (8 * layout.sizes["scratch"])
-        self._longest = max(min(fitting, _LONGEST_LEG), _SHORTEST_LEG)
-        self._calls = [new_call(self._longest) for _ in range(min(threads, MOST_THREADS))]
-        self._loop, self._weight = native_address(loop_for(layout)), layout.weight
-        self._board, self._alone = aligned((STAGES + 1, _LINE // 8)).view(np.int64), alone
+        """`places` counts the positions of all pools.
+
+        `new_call` makes a `Call` with scratch for so many events, and `alone` needs no threads.
+        """
+        threads, fitting = (
+            min(threads, _MOST_THREADS),
+            _CACHE_BYTES // (8 * layout.sizes["scratch"]),
+        )
+        longest = max(min(fitting, _LONGEST_LEG), _SHORTEST_LEG)
+        self._calls = [new_call(longest) for _ in range(threads)]
+        self._board = aligned((_DONE // _LINE + threads, _LINE // 8)).view(np.int64)
+        self._opened = np.empty(places, np.int64)
+        self._team = Team(
+            native_address(loop_for(layout)),
+            address_of(self._board),
+            address_of(self._opened),
+            layout.slots["advice.attendance"].offset,
+            threads,
+            longest,
+        )
+        self._weight, self._alone = layout.weight, alone
         self._rest = self._resting = 0
 
     def __call__(self, first: int, last: int) -> int:
         if self._resting:
             self._resting -= 1
             return self._alone(first, last)
-        board, threads = self._board, len(self._calls)
-        board[:STAGES], board[STAGES] = first, last
+        self._opened[:], self._board[:] = -1, first
+        (end := self._board[_END // _LINE]).fill(last)
         patience = (last - first) * self._weight // _NUMBERS_PER_PAUSE
-        shared = address_of(board), first, last, self._longest, patience
+        team = np.array(self._team._replace(first=first, last=last, patience=patience), np.int64)
 
         def work(thread: int) -> int:
-            return _run_legs(thread, threads, self._loop, self._calls[thread][0], *shared)
+            return _run_waves(address_of(team), thread, self._calls[thread][0])
 
         # After Ctrl-C, the others must not wait for a thread that never started.
-        status = max(at_once(work, range(threads), abandon=lambda: board[STAGES].fill(first)))
-        end = int(board[STAGES, 0])
-        self._rest = self._resting = 0 if end == last else min(2 * self._rest + 1, _LONGEST_REST)
-        return status or self._alone(end, last)
+        status = max(at_once(work, range(len(self._calls)), abandon=lambda: end.fill(-1)))
+        self._rest = self._resting = 0 if end[0] == last else min(2 * self._rest + 1, _LONGEST_REST)
+        return status or self._alone(int(end[0]), last)

@@ -1,20 +1,19 @@
-"""The stages of an event, which let threads work on the rows of one pool at once.
+"""The stages of settling a row, and what else lets threads share one pool (`relay.py`).
 
-On one thread, an event goes through all its stages before the next begins. In a relay (`relay.py`),
-each stage still takes the rows in order, but may be many rows ahead of the stage after it. For both
-to give the same bits:
+On one thread, a row goes through all its stages before the next begins. In a relay, each stage
+still takes the rows in order, but may be many rows ahead of the stage after it. For both to give
+the same bits:
 
-- a kept field is written in one stage of issuing at most, and in one of settling;
-- other stages of the same action do not read it, unless it only changes for a round's first row,
-  in an earlier stage. Whatever else they need comes through the row's ticket or scratch;
-- only the first stage refuses a row.
+- of the stages, one at most reads or writes a kept field. What the others need comes through the
+  row's ticket or scratch;
+- only the first stage refuses a row;
+- once a pool has made a forecast at some position, issuing more there writes nothing that the pool
+  or the position keeps, until a row settles.
 
-Each stage is one bit of `Call.stages`.
+A record that cannot promise the last sets `needs_order`. Each stage is one bit of `Call.stages`.
 """
 
 STAGES = 4
 ALL_STAGES = 2**STAGES - 1
-
-READ, WEIGH, CORRECT, PUBLISH = (1 << stage for stage in range(STAGES))
-# Fitting the corrections is half the work of settling, so they are dealt out over two stages.
+# Fitting the corrections is half the work, so they are dealt out over two stages.
 ASSESS, FIT_ODD, FIT_EVEN, LEARN = (1 << stage for stage in range(STAGES))

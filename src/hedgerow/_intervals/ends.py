@@ -112,6 +112,9 @@ class Certainty(Record):
 class Ends(Record):
     """Call `place` when a row is issued, and `learn` with its outcome."""
 
+    # A group of heights closes its round for the first row that is in it.
+    needs_order = True
+
     sizes: Sizes = part(saved_as="")
     shape: Tracker = part(saved_as="model")
     by_position: Tracker = part()

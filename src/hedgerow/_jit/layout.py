@@ -88,8 +88,7 @@ class Layout:
         self.recipe: tuple[Any, ...] = Layout, (root,)
         self.slots: dict[str, Slot] = {}
         self.settings: dict[str, Any] = {}
-        self.is_builtin = True
-        """Whether none of its records is a user's."""
+        self.records: set[Any] = set()
         self.sizes = dict.fromkeys(SCOPES, 0)
         self._starts: list[tuple[Slot, Any]] = []
         self._gaps: dict[str, list[int]] = {scope: [] for scope in SCOPES}
@@ -115,6 +114,16 @@ class Layout:
         return self.recipe
 
     @cached_property
+    def is_builtin(self) -> bool:
+        """Whether none of its records is a user's."""
+        return all(map(is_builtin, self.records))
+
+    @cached_property
+    def needs_order(self) -> bool:
+        """Whether a pool must run on one thread, as it must if nothing is known of some steps."""
+        return not self.is_builtin or any(record.needs_order for record in self.records)
+
+    @cached_property
     def saved(self) -> dict[str, Slot]:
         """The fields that outlive an event, by their names in state files, in order of those."""
         lasting = [slot for slot in self.slots.values() if slot.scope != "scratch"]
@@ -138,7 +147,7 @@ class Layout:
     ) -> None:
         """Fill in the words of a record, which start `at` this place in the plan."""
         axes, scope, fields = {**axes, **part.axes}, part.scope or scope, fields_of(part.record)
-        self.is_builtin &= is_builtin(part.record)
+        self.records.add(part.record)
         # Single numbers share blocks with those of other records, except inside a span, and in a
         # pool, where different threads write different records.
         is_apart, first = has_span(part.record) or scope in ("pool", "position"), self.sizes[scope]
@@ -147,10 +156,14 @@ class Layout:
         # A span is a view of all the record's other fields, so it goes last.
         for name, field in sorted(fields.items(), key=lambda item: _turn(item[1])):
             saved_as = (*saved, name if field.saved_as is None else field.saved_as)
-            start, value, inner = at + kind.starts[name], part.values.get(name), kind.parts.get(name)
+            start, value, inner = (
+                at + kind.starts[name],
+                part.values.get(name),
+                kind.parts.get(name),
+            )
             entry: list[int] = []
             if isinstance(value, Spec):
-                self._place(value, inner, start, f"{path}{name}.", saved_as, axes, scope)
+                self._place(value, kind.parts[name], start, f"{path}{name}.", saved_as, axes, scope)
             elif isinstance(inner, ManyType):
                 items = part.values[name]
                 entry = [self._list(items, inner.item, path + name, saved_as, axes, scope) - at]
@@ -210,7 +223,9 @@ class Layout:
                 self.sizes[home] += WIDTH
             offset = gaps.pop(0)
         saved_as = ".".join(filter(None, saved))
-        self.slots[name] = slot = Slot(home, offset, tuple(shape), field.decay, field.axes, saved_as)
+        self.slots[name] = slot = Slot(
+            home, offset, tuple(shape), field.decay, field.axes, saved_as
+        )
         return [slot.offset, *shape[-1:], *slot.room[::-1]]
 
     def _decays(self, scope: str, first: int) -> Floats:

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from numba import types
 from numba.core import cgutils
@@ -116,6 +116,9 @@ class Many(Protocol, Generic[R_co]):
 
 class Record:
     """Base of every record class. Vectors run over the experts unless they name another axis."""
+
+    needs_order: ClassVar[bool] = False
+    """Whether a pool that has this record must run on one thread."""
 
 
 @cache

@@ -30,7 +30,9 @@ def _store(builder: Any, address: Any, value: Any) -> Any:
 def _pause(builder: Any) -> Any:
     if _IS_X86:
         kind = ir.FunctionType(ir.VoidType(), [])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), [])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), []
+        )
     else:
         builder.fence("seq_cst")
     return cgutils.voidptr_t(None)

@@ -11,7 +11,16 @@ from hedgerow._engine.scoring import LOG_WEALTH
 from hedgerow._engine.source import Source
 from hedgerow._job.run import Run
 from hedgerow._scores.significance import Gain, GainTest, have_size
-from hedgerow._scores.totals import COMBINED, EXPERTS, MEAN, Part, Totals, add_up, expert_losses, unscored
+from hedgerow._scores.totals import (
+    COMBINED,
+    EXPERTS,
+    MEAN,
+    Part,
+    Totals,
+    add_up,
+    expert_losses,
+    unscored,
+)
 from hedgerow._util.arrays import Codes, Flags, Floats
 
 

@@ -220,9 +220,7 @@ class Totals:
         return int(np.where(competes, scores, np.inf).argmin()) if competes.any() else None
 
 
-def add_up(
-    setup: Setup, series_count: int, parts: Sequence[Part], **by_row: Floats
-) -> Totals:
+def add_up(setup: Setup, series_count: int, parts: Sequence[Part], **by_row: Floats) -> Totals:
     """The totals. Each row's losses go into the outputs `by_row` that `Judging` describes."""
     stretches, start = [], 0
     for each in parts:
@@ -257,7 +255,9 @@ def expert_losses(setup: Setup, parts: Sequence[Part], expert: int) -> Floats:
 
     losses = unscored(sum(each.source.rows for each in parts))
     parts = [
-        replace(each, source=alone(each.source), awake=each.awake and alone(each.awake), series=None)
+        replace(
+            each, source=alone(each.source), awake=each.awake and alone(each.awake), series=None
+        )
         for each in parts
     ]
     add_up(replace(setup, experts=1, prior=None), 1, parts, weights=losses)

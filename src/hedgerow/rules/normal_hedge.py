@@ -11,6 +11,8 @@ from hedgerow.rules.base import Rule
 
 
 class NormalHedgeState(RuleState):
+    needs_order = True  # `weigh` writes what is kept
+
     regret: Vector = kept(decay=1)
     guess: float = kept(start=1.0)
     root: float = kept(start=1.0)

@@ -24,6 +24,8 @@ _TOPS: dict[str, AdaHedge | FlipFlop] = {"flipflop": FlipFlop(), "adahedge": Ada
 
 
 class RateGridState(GapState, RangedState):
+    needs_order = True  # `weigh` writes what is kept
+
     rates: Vector = setting("rates")
     everyone: Vector = setting()
     top: Mixer = part()

@@ -46,7 +46,7 @@ class SteadyBlend(Blend):
     def refresh(self) -> None:
         rounds = self.rounds
         crowd = rounds.rows - self.rows_at_issue
-        if crowd:  # threads can share memory that none of them writes
+        if crowd:  # only a round's first issue may write to the pool
             self.rows_at_issue = rounds.rows
         if rounds.due or not self.ready:
             # The rows of a round err together. A larger gap lowers the rate, and is still a bound.

@@ -55,6 +55,12 @@ class StackLearner(Learner):
         self.members.propose(advice, self.panel)
         self.context.weigh(self.panel)
         self.blend_members(advice)
+        if len(self.blends) > 1:
+            self.correct(advice, scoring)
+        self.residuals.kept_share = self.fallback.apply(
+            self.panel, self.weights, self.mixed, self.offset
+        )
+        self.last.apply(advice, self.panel, self.mixed, self.offset)
         return 0
 
     def blend_members(self, advice: Advice) -> None:
@@ -74,8 +80,6 @@ class StackLearner(Learner):
         advice.mix(weights, 1.0, self.mixed)
 
     def correct(self, advice: Advice, scoring: Scoring) -> None:
-        if len(self.blends) == 1:
-            return
         residuals, shares = self.residuals, self.blends[1].shares
         residuals.observe(advice, self.panel, self.mixed, scoring.share(self.mixed))
         self.corrections.propose(advice, residuals)
@@ -90,15 +94,9 @@ class StackLearner(Learner):
             if options[0] == options[0]:
                 residuals.offset += residuals.share * self.offset[component]
 
-    def finish(self, advice: Advice, call: Call, row: int) -> None:
-        self.residuals.kept_share = self.fallback.apply(
-            self.panel, self.weights, self.mixed, self.offset
-        )
-        self.last.apply(advice, self.panel, self.mixed, self.offset)
-        if call.causes and len(self.blends) > 1:
-            self.explain(call, row)
-
     def explain(self, call: Call, row: int) -> None:
+        if not call.causes or len(self.blends) == 1:
+            return
         residuals, shares, terms = self.residuals, self.blends[1].shares, self.residuals.terms
         address = call.causes + 8 * row * (_CAUSE_COUNT + self.context.columns())
         for k in blocks(terms):

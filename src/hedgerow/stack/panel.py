@@ -155,7 +155,7 @@ class Panel(Record):
 
     def weight_of(self, widest: float) -> float:
         """What a row counts for, given the largest regret that it would cause."""
-        return min(self.weight, HEAVIEST / widest)
+        return min(self.weight, HEAVIEST / float(widest))
 
 
 @step

@@ -49,7 +49,8 @@ class QuantileLayer(LastLayer):
     def apply(self, advice: Advice, panel: Panel, mixed: Vector, offset: Vector) -> None:
         candidates, shares = self.candidates, self.blend.shares
         options = candidates.options
-        self.open_round()
+        if self.progress.rows or not self.blend.ready:
+            self.open_round()
         for k in blocks(shares):
             candidates.shares[k] = shares[k]
         for k in blocks(panel.say):

@@ -67,7 +67,9 @@ class Frame:
         given = [name for name in chain.from_iterable(columns) if name is not None]
         if len(self) >= _LONG and len(given) <= _NARROW and all(map(self._is_in_pieces, given)):
             # Such columns must be copied anyway, and a panel would then be copied again by rows.
-            return pack([[None if n is None else self[n] for n in row] for row in columns], len(self))
+            return pack(
+                [[None if n is None else self[n] for n in row] for row in columns], len(self)
+            )
         # A column in several pieces, or with empty cells, is copied, so threads help.
         parts = [given[share] for share in shares(len(given), width=len(self))]
         at_once(lambda some: list(map(self.numbers, some)), parts)
