@@ -263,7 +263,7 @@ class Relay:
         team = np.array(self._team._replace(first=first, last=last, patience=patience), np.int64)
 
         def work(thread: int) -> int:
-            return _run_waves(address_of(team), thread, self._calls[thread][0])
+            return int(_run_waves(address_of(team), thread, self._calls[thread][0]))
 
         # After Ctrl-C, the others must not wait for a thread that never started.
         status = max(at_once(work, range(len(self._calls)), abandon=lambda: end.fill(-1)))

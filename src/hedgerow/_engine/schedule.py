@@ -78,7 +78,7 @@ def _interleave(
         # A pool's next rows lie in other series, and so far apart.
         soon = issues[min(issued + _LOOK_AHEAD, len(issues) - 1)] if row >= 0 else 0
         for column in (moment, due, ticket):
-            prefetch(column.ctypes.data + 4 * soon)
+            prefetch(column.ctypes.data + 4 * int(soon))
         if settled < len(settles):
             other = settles[settled]
             left_over = row < 0 or unit[other] < unit[row]

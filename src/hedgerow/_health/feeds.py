@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from hedgerow._health.history import History
-from hedgerow._health.rows import Index, spell_series
+from hedgerow._health.rows import Index
 from hedgerow._health.spells import Spells, find_spells
 from hedgerow._job.codes import run_starts
+from hedgerow._job.labels import series_label
 from hedgerow._util.arrays import Flags, Floats
 from hedgerow._util.plurals import counted
 from hedgerow.alerts import Alert
@@ -238,6 +239,6 @@ def _in_series(history: History, firsts: Index, whole: bool) -> tuple[str, dict[
     place = history.place(firsts[0], in_series=named)
     if not named:
         return "", place
-    name = spell_series(history.job.series_name(history.series[firsts[0]]))
+    name = series_label(history.job.series_name(history.series[firsts[0]]))
     more = f" and {counted(len(firsts) - 1, 'other')}" if len(firsts) > 1 else ""
     return f" in the series {name!r}{more}", place

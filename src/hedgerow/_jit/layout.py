@@ -156,15 +156,11 @@ class Layout:
         # A span is a view of all the record's other fields, so it goes last.
         for name, field in sorted(fields.items(), key=lambda item: _turn(item[1])):
             saved_as = (*saved, name if field.saved_as is None else field.saved_as)
-            start, value, inner = (
-                at + kind.starts[name],
-                part.values.get(name),
-                kind.parts.get(name),
-            )
+            start, value = at + kind.starts[name], part.values.get(name)
             entry: list[int] = []
             if isinstance(value, Spec):
                 self._place(value, kind.parts[name], start, f"{path}{name}.", saved_as, axes, scope)
-            elif isinstance(inner, ManyType):
+            elif isinstance(inner := kind.parts.get(name), ManyType):
                 items = part.values[name]
                 entry = [self._list(items, inner.item, path + name, saved_as, axes, scope) - at]
             elif field.place == "span":

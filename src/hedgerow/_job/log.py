@@ -6,8 +6,9 @@ array (rows, 2), once flattened, holds a fact about each event.
 
 import numpy as np
 
-from hedgerow._engine.loop import ISSUE, SETTLE
+from hedgerow._engine.loop import BOTH, ISSUE
 from hedgerow._engine.schedule import Schedule, interleave
+from hedgerow._engine.workers import mapped
 from hedgerow._job.codes import sort_by
 from hedgerow._job.ledger import BEFORE_CHECKPOINT, Columns, blank, size
 from hedgerow._util.arrays import Codes, Flags
@@ -25,8 +26,15 @@ def events_of(schedule: Schedule) -> tuple[Codes, Codes]:
     """A schedule's events, and each one's index in it. One index may issue and settle."""
     assert schedule.rows is not None and schedule.codes is not None
     codes = schedule.codes[: schedule.cuts[-1]]
-    twice = np.flatnonzero(np.stack([codes & ISSUE, codes & SETTLE], axis=1) > 0).astype(np.int32)
-    return 2 * schedule.rows[twice >> 1] + (twice & 1), twice >> 1
+    index = np.arange(len(codes), dtype=np.int32)
+    events = mapped(
+        lambda row, code: 2 * row + (code & ISSUE == 0), schedule.rows[: len(codes)], codes
+    )
+    if (does_both := mapped(lambda code: code & BOTH == BOTH, codes)).any():
+        index = index.repeat(does_both + 1)
+        events = events[index]
+        events[1:] += index[1:] == index[:-1]
+    return events, index
 
 
 def in_logged_order(chosen: Flags, order: Codes, unit: Codes) -> Codes:

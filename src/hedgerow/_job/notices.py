@@ -6,6 +6,7 @@ import numpy as np
 
 from hedgerow._job.batch import Outcomes, joined
 from hedgerow._job.job import Job
+from hedgerow._job.labels import series_label
 from hedgerow._job.ledger import FOREVER, NEVER
 from hedgerow._job.sealing import are_sealed, compare_sealed
 from hedgerow._job.suspects import NO_FORECAST
@@ -21,6 +22,10 @@ _WIDEN = "A longer window (--window) would reach further back."
 UNLEARNED = f"revised too late to be replayed, so the earlier value stays learned. {_WIDEN}"
 
 
+def _in_series(name: object) -> str:
+    return "" if name is None else f" in series {series_label(name)!r}"
+
+
 def about(job: Job, kind: str, series: Codes, time: Ticks, noun: str, what: str) -> list[Alert]:
     """One alert for all these rows, which names the earliest; none if there are no rows."""
     if not len(series):
@@ -28,7 +33,7 @@ def about(job: Job, kind: str, series: Codes, time: Ticks, noun: str, what: str)
     first, is_counted = np.lexsort((series, time))[0], job.clock in ("count", None)
     name, tick = job.series_name(series[first]), int(time[first])
     shown = f"row {tick + 1}" if is_counted else show_time(tick, str(job.clock))
-    place = shown if name is None else f"{shown} in series {name!r}"
+    place = shown + _in_series(name)
     which = f"{len(series):,} {noun}s, from" if len(series) > 1 else f"The {noun} for"
     which = "At" if is_counted and len(series) == 1 else which
     when = None if is_counted else time_of(tick, job.clock)
@@ -67,8 +72,7 @@ def old_row_alerts(run: "Run", too_old: Flags, unplaced: Outcomes | None) -> lis
     alerts = []
     if is_revised.any():
         name = job.series_name(int(is_revised.argmax()))
-        whose = "" if name is None else f" in series {name!r}"
-        message = f"An outcome before the window{whose} is {UNLEARNED}"
+        message = f"An outcome before the window{_in_series(name)} is {UNLEARNED}"
         alerts.append(Alert("unlearned_revision", message, name))
     # A version with a date is news only if it came out after the last run.
     doubtful = are_sealed(job, old.series, old.time) & (old.known > job.latest[old.series])

@@ -1,6 +1,7 @@
 """`hedgerow combine`."""
 
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -31,12 +32,16 @@ def run(flags: Namespace) -> int:
         with collecting():
             result = _combine(flags)
         with stage("Scoring"):
-            summary = summary_of(result, flags)
             tables = _tables(result, flags)
         if flags.report:
             with stage("Drawing"):
                 result.report(flags.report)
-        write_tables(tables)
+        # Much of the summary runs on one thread, and much of writing waits for the disk.
+        with ThreadPoolExecutor(1) as aside:
+            summing_up = aside.submit(summary_of, result, flags)
+            write_tables(tables)
+            with stage("Scoring"):
+                summary = summing_up.result()
         # The state goes last: until it is saved, the job can simply be run again.
         if flags.state:
             result.save(flags.state)

@@ -3,7 +3,7 @@
 import calendar
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -190,7 +190,10 @@ def _read_text(column: pl.Series, time_format: str | None, preferred: str | None
             + "%.f" * bool(iso[3])
         )
         parse = pl.first().str.to_datetime(shape, time_unit="us", strict=False)
-        moments = column.to_frame().lazy().select(parse).collect(engine="streaming").to_series()
+        # In memory, polars parses a time once however many series have it; streaming uses threads.
+        repeats = len(column) > 4 * (column.approx_n_unique() or 0)  # type: ignore[operator]
+        engine: Any = "in-memory" if repeats else "streaming"
+        moments = column.to_frame().lazy().select(parse).collect(engine=engine).to_series()
         if moments.null_count() == column.null_count():
             return _times(moments.to_physical(), "local", form=preferred)
 
