@@ -39,24 +39,27 @@ class Spec:
         self.record, self.axes, self.scope, self.values = record, axes or {}, scope, values
         self.saved_as = saved_as
 
-    def type(self, is_single: bool = False, is_item: bool = False) -> RecordType:
+    def type(
+        self, is_single: bool = False, in_span: bool = False, *, is_item: bool = False
+    ) -> RecordType:
         """What it is compiled as. The scope of an item in a list is left to the plan."""
         fields, parts = fields_of(self.record), dict[str, Any]()
         if strangers := set(self.values) - set(fields):
             raise TypeError(f"{self.record.__name__} has no field {strangers.pop()!r}")
         is_single = self.axes["components"] == 1 if "components" in self.axes else is_single
+        in_span = in_span or has_span(self.record)
         for name, field in fields.items():
             if field.place == "setting" and name not in self.values:
                 raise TypeError(f"{self.record.__name__}.{name} is a setting, but has no value")
             if field.place != "part":
                 continue
             if isinstance(inner := self.values[name], Spec):
-                parts[name] = inner.type(is_single)
-            elif len(kinds := {item.type(is_single, True) for item in inner}) == 1:
+                parts[name] = inner.type(is_single, in_span)
+            elif len(kinds := {item.type(is_single, in_span, is_item=True) for item in inner}) == 1:
                 parts[name] = ManyType(kinds.pop())
             else:
                 raise TypeError(f"{name} needs one or more parts, all made of the same classes")
-        return RecordType(self.record, parts, is_single, None if is_item else self.scope)
+        return RecordType(self.record, parts, is_single, None if is_item else self.scope, in_span)
 
 
 @dataclass(frozen=True)

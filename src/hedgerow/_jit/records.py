@@ -156,9 +156,16 @@ class RecordType(types.Type):  # type: ignore[misc]
     """
 
     def __init__(
-        self, record: type, parts: Mapping[str, Any], is_single: bool, scope: str | None
+        self,
+        record: type,
+        parts: Mapping[str, Any],
+        is_single: bool,
+        scope: str | None,
+        in_span: bool,
     ) -> None:
         self.record, self.parts, self.is_single = record, dict(parts), is_single
+        self.in_span = in_span
+        """Whether a span, its own or a holder's, covers what it keeps."""
         self.scope = scope
         """None if it keeps its fields where its holder does, or where the plan says."""
         sizes = [getattr(parts.get(name), "words", WORDS_PER_FIELD) for name in fields_of(record)]
@@ -169,7 +176,7 @@ class RecordType(types.Type):  # type: ignore[misc]
         # Notebooks redefine classes under the same name.
         unique = "" if is_builtin(record) else f"@{id(record)}"
         name = f"{record.__module__.split('.')[-1]}.{record.__name__}{unique}"
-        super().__init__(f"{name}{'[1]' if is_single else ''}{scope or ''}({inner})")
+        super().__init__(f"{name}[{is_single:d}{in_span:d}{scope or ''}]({inner})")
 
 
 @_pointers
@@ -230,7 +237,7 @@ def _enter(builder: Any, holder: Any, offset: Any, scope: Any) -> Any:
 
 def _alone(builder: Any, access: Any, record: RecordType, name: str) -> Any:
     """Let a number stay in a register while other fields are written, unless a span covers it."""
-    return apart(builder, access, "vector" if has_span(record.record) else f"field {name}")
+    return apart(builder, access, "vector" if record.in_span else f"field {name}")
 
 
 def _locate(builder: Any, record: RecordType, value: Any, name: str) -> tuple[Field, Any, Any]:
