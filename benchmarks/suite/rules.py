@@ -39,6 +39,8 @@ def threads(bench):
         "MLPoly": {"rule": "mlpoly"},
         "Auto, 100 pools": {"pool": "region"},
         "Auto, one pool": {},
+        "Auto, one pool, block=7": {"block": 7},
+        "Auto, one pool, level=[80, 95]": {"level": [80, 95]},
     }
     heading(f"{len(table):,} rows", "one thread", "two threads", "times as fast")
     for name, options in bench.chosen(cases).items():

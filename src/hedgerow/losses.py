@@ -176,7 +176,7 @@ class _Evaluating(Task):
 
 @planned
 def _evaluator(loss: BaseLoss, slopes: bool) -> Spec:
-    return Spec(_Evaluating, scoring=loss.part(), slopes=slopes)
+    return Spec(_Evaluating, axes={"components": 1}, scoring=loss.part(), slopes=slopes)
 
 
 def as_loss(loss: str | BaseLoss) -> BaseLoss:

@@ -34,12 +34,15 @@ HEAVIEST_MISS = 5.0
 
 
 @step
-@rare
 def is_placeholder(value: float) -> bool:
     """Whether feeds commonly write this number in place of a missing one."""
+    return 99 <= abs(value) <= 1e10 and _is_telltale(value)
+
+
+@step
+@rare
+def _is_telltale(value: float) -> bool:
     size = abs(value)
-    if not 99 <= size <= 1e10:
-        return False
     # The limits of 16- and 32-bit integers.
     if size == 32767 or value == -32768 or size == 65535 or 2**31 - 1 <= size <= 2**31:
         return True
@@ -160,8 +163,10 @@ class Plausible(Record):
             self.misses += 1
             self.error = max(self.error, miss / self.misses)
         self.size += rate * (size - self.size) if self.size + size > 1e-290 else 0.0
-        self.has_moved = self.has_moved or outcome != 0
-        self.has_been_negative = self.has_been_negative or outcome < 0
+        if outcome != 0:
+            self.has_moved = True
+        if outcome < 0:
+            self.has_been_negative = True
         self.level, self.surge, largest = median, 1.0, self.largest()
         if abs(reached) > largest > 0 and self.count > YOUNG:
             self.surge = min(abs(reached) / largest, TIMES_RANGE)

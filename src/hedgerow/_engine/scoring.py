@@ -3,7 +3,7 @@
 from hedgerow._engine.advice import Advice
 from hedgerow._engine.faults import LARGEST
 from hedgerow._jit.lanes import Lanes, apply, first, is_number, log, maximum, spread, where
-from hedgerow._jit.records import Record, setting
+from hedgerow._jit.records import Record, scratch, setting
 from hedgerow._jit.steps import rare
 from hedgerow._jit.vectors import Vector, blocks
 
@@ -26,6 +26,8 @@ class Scoring(Record):
     """Which of the votes 0 and 1 wins a tie."""
     custom_value: int = setting()
     custom_gradient: int = setting()
+    components: Vector = scratch("components")
+    """Only its length is used: a kernel knows if that is 1, and then has no test for classes."""
 
     def admits(self, outcome: float) -> bool:
         if self.probabilities and not self.classes:
@@ -34,7 +36,9 @@ class Scoring(Record):
 
     def target(self, outcome: float, component: int) -> float:
         """What one component should have been."""
-        return (1.0 if outcome == component else 0.0) if self.classes else outcome
+        if len(self.components) == 1 or not self.classes:
+            return outcome
+        return 1.0 if outcome == component else 0.0
 
     def value(self, forecast: Lanes, target: float, component: int) -> Lanes:
         kind, error = self.kind, forecast - target

@@ -39,7 +39,8 @@ class Rounds(Record):
     def add(self, excess: Vector, weight: float) -> None:
         if weight > 0:
             self.rows, self.waiting = self.rows + 1, self.waiting + 1
-            self.due = self.due or self.waiting >= min(self.patience, WAITING_SHARE * self.rows)
+            if self.waiting >= min(self.patience, WAITING_SHARE * self.rows):
+                self.due = True
             for k in blocks(excess):
                 self.pending[k] += weight * excess[k]
 
@@ -47,7 +48,8 @@ class Rounds(Record):
         """Let no row wait after one that has caused this much regret."""
         if regret > 0:
             self.regrets += regret
-            self.due = self.due or regret * self.rows > URGENT * self.regrets
+            if regret * self.rows > URGENT * self.regrets:
+                self.due = True
 
     def play(self, out: Vector) -> None:
         """Fill `out` with the rule's weights over all its options."""
