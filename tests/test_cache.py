@@ -4,14 +4,19 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
 
 import hedgerow
+from hedgerow._jit.fingerprint import fingerprint
+from hedgerow._jit.vectors import tuple_reader
 
 PROGRAM = """
 import hedgerow as hr
+from hedgerow._jit.fingerprint import fingerprint
+from hedgerow._jit.vectors import tuple_reader
 print(round(hr.allocate([[0, 1] * 5, [1, 0] * 5], 'ogd').loss.sum(), 9))
 """
 RIGHT, NOTICE = "1.5\n", "compiling"
@@ -107,3 +112,8 @@ def test_an_install_where_nothing_can_be_written_still_works(install):
         path.mkdir()
     (install / "home").touch()
     assert run(install, NUMBA_CACHE_DIR=str(install / "home")) == (RIGHT, True)
+
+
+def test_a_kernel_that_reads_a_tuple_is_compiled_again_when_its_fields_move():
+    kinds = [namedtuple("Team", names, module="hedgerow") for names in ("one two", "two one")]
+    assert fingerprint(tuple_reader(kinds[0])) != fingerprint(tuple_reader(kinds[1]))

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from rule_forms import FORMS
 
 import hedgerow as hr
-from hedgerow._engine import relay, workers
+from hedgerow._engine import memory, relay, workers
 from hedgerow._engine.loop import ISSUE
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source
@@ -91,6 +91,11 @@ CASES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def many_processors(monkeypatch):
+    monkeypatch.setattr(memory, "processor_count", lambda: 8)
+
+
 @pytest.fixture
 def relayed(monkeypatch):
     """A list of the events that each relay ran before it ended."""
@@ -129,7 +134,7 @@ def test_a_relay_gives_the_bits_of_one_thread(case, relayed, monkeypatch):
     assert sum(relayed) > len(table)
 
 
-def test_more_threads_than_processors_give_the_same_bits(relayed):
+def test_as_many_threads_as_stages_give_the_same_bits(relayed):
     table = PANEL.filter(pl.col("time") < START + timedelta(12))
     assert_same(hr.combine(table, threads=64), hr.combine(table, threads=1))
     assert relayed
@@ -154,6 +159,15 @@ def test_a_job_in_pieces_saves_the_same_state_on_any_threads(relayed, tmp_path):
         results.append(hr.combine(rows, resume=tmp_path / "job.state", threads=threads))
     assert_same(*results)
     assert len(relayed) > 2
+
+
+def test_the_summary_is_the_same_on_any_threads():
+    """It issues each series' last row again, all on one ticket, which threads must not share."""
+    summaries = []
+    for threads in (1, 2):
+        with workers.using_threads(threads):
+            summaries.append(hr.combine(PANEL, block=6, threads=threads).summary)
+    assert summaries[0] == summaries[1]
 
 
 @pytest.mark.parametrize("column", ["b", "y"])
@@ -189,11 +203,11 @@ def writes_to_its_pool(rule, levels=0, **options):
     """In plain Python: whether the second issue of a round does, and whether the layout says so."""
     random = np.random.default_rng(0)
     x, y = random.uniform(1, 9, (14, 3, levels or 1)).cumsum(axis=2), random.uniform(1, 9, 14)
-    memory = hr.combine(x if levels else x[..., 0], y, rule=rule, **options)._standing.memory
-    array_at, shared = plain_records.array_at, [memory.arrays["pool"], memory.arrays["position"]]
+    learned = hr.combine(x if levels else x[..., 0], y, rule=rule, **options)._standing.memory
+    array_at, shared = plain_records.array_at, [learned.arrays["pool"], learned.arrays["position"]]
 
     def issue(row):
-        memory.run(Schedule.of(ISSUE, [row], [0]), source=Source(x.swapaxes(1, 2)))
+        learned.run(Schedule.of(ISSUE, [row], [0]), source=Source(x.swapaxes(1, 2)))
 
     def guarded(address, dtype):
         array = array_at(address, dtype)
@@ -208,8 +222,8 @@ def writes_to_its_pool(rule, levels=0, **options):
             issue(1)
         except ValueError as error:
             assert "read-only" in str(error)
-            return True, memory.layout.needs_order
-    return False, memory.layout.needs_order
+            return True, learned.layout.needs_order
+    return False, learned.layout.needs_order
 
 
 def check_who_writes():

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from hedgerow._engine.faults import Fault
 from hedgerow._engine.loop import BOTH, TICKET, Call, loop_for
-from hedgerow._engine.relay import LEAST_WAVE, Relay
+from hedgerow._engine.relay import LEAST_SERIES, LEAST_WAVE, Relay
 from hedgerow._engine.schedule import Schedule
 from hedgerow._engine.source import Source
-from hedgerow._engine.workers import fill, thread_count, work_through
+from hedgerow._engine.workers import fill, processor_count, thread_count, work_through
 from hedgerow._jit.addresses import address_of, aligned
 from hedgerow._jit.layout import Layout
 from hedgerow._jit.records import SCOPES
@@ -147,23 +147,19 @@ class Memory:
         stride, only_worker = _NUMBERS_PER_CALL // self.layout.weight + 1, cache(start_worker)
 
         @cache
-        def start_relay() -> Callable[[int, int], int]:
-            places, new_call = (
-                len(self.arrays["pool"]) * self.positions,
-                partial(self.call, addresses),
-            )
-            return Relay(self.layout, thread_count(), places, new_call, only_worker())
+        def start_relay(threads: int) -> Callable[[int, int], int]:
+            places = len(self.arrays["pool"]) * self.positions
+            return Relay(self.layout, threads, places, partial(self.call, addresses), only_worker())
+
+        # Rows that are under way at once hold a ticket each.
+        is_crowded = schedule.tickets >= LEAST_WAVE and len(self.pool_of) >= LEAST_SERIES
 
         def run(cuts: list[int]) -> None:
             events = cuts[-1] - cuts[0]
             if len(cuts) > 2:
                 work_through(cuts, start_worker, stride)
-            elif (
-                schedule.rows is not None
-                and addresses.get("series_of_row")
-                and self._can_relay(events)
-            ):
-                work_through(cuts, start_relay, _CALLS_PER_RELAY * stride)
+            elif is_crowded and (threads := self._threads_for_a_pool(events)) > 1:
+                work_through(cuts, partial(start_relay, threads), _CALLS_PER_RELAY * stride)
             elif events > _FEW_EVENTS:
                 work_through(cuts, only_worker, stride)
             elif status := only_worker()(cuts[0], cuts[-1]):
@@ -171,15 +167,13 @@ class Memory:
 
         return run
 
-    def _can_relay(self, events: int) -> bool:
-        """Whether threads can share these events of one pool, and gain by it."""
-        layout, rows_a_round = self.layout, len(self.pool_of) * self.positions
-        return (
-            rows_a_round >= LEAST_WAVE
-            and layout.sizes["pool"] > 0
-            and not (layout.needs_order or PLAIN)
-            and thread_count(events * layout.weight >= _WORTH_A_RELAY) > 1
-        )
+    def _threads_for_a_pool(self, events: int) -> int:
+        """How many threads can share this many events in a relay, and gain by it."""
+        layout = self.layout
+        if not layout.sizes["pool"] or layout.needs_order or PLAIN:
+            return 1
+        # They wait for each other all the time, so each needs a processor.
+        return min(thread_count(events * layout.weight >= _WORTH_A_RELAY), processor_count())
 
 
 def addresses_of(arrays: Mapping[str, NDArray[Any] | Source | None]) -> dict[str, int]:

@@ -30,14 +30,16 @@ from hedgerow._util.arrays import Floats
 
 # A shorter wave runs on one thread, since handing its legs over would cost more than it saves.
 LEAST_WAVE = 128
+# The first series is issued alone, and each of the others by one thread.
+LEAST_SERIES = 8
 # More threads than stages could not all settle at once.
 _MOST_THREADS = STAGES
 # The scratch of a leg should stay in the processor's cache. Each thread has at least two legs,
 # since it idles for about a stage at either end of a wave.
 _LONGEST_LEG, _SHORTEST_LEG, _CACHE_BYTES, _LEGS_EACH = 64, 8, 1_000_000, 2
 # The relay ends after one pause for so many numbers that its events touch, which is about half of
-# their time. Then the next calls run alone: twice as many each time, up to this.
-_NUMBERS_PER_PAUSE, _LONGEST_REST = 400, 15
+# their time. Then the next calls run alone: three times as many each time, up to this.
+_NUMBERS_PER_PAUSE, _LONGEST_REST = 400, 26
 
 # The threads signal through a board of event numbers, each on a cache line of its own: for each
 # stage, the first event that has yet to leave it; where the relay ends; where issuing in any order
@@ -234,10 +236,8 @@ class Relay:
 
         `new_call` makes a `Call` with scratch for so many events, and `alone` needs no threads.
         """
-        threads, fitting = (
-            min(threads, _MOST_THREADS),
-            _CACHE_BYTES // (8 * layout.sizes["scratch"]),
-        )
+        threads = min(threads, _MOST_THREADS)
+        fitting = _CACHE_BYTES // (8 * layout.sizes["scratch"])
         longest = max(min(fitting, _LONGEST_LEG), _SHORTEST_LEG)
         self._calls = [new_call(longest) for _ in range(threads)]
         self._board = aligned((_DONE // _LINE + threads, _LINE // 8)).view(np.int64)
@@ -267,5 +267,5 @@ class Relay:
 
         # After Ctrl-C, the others must not wait for a thread that never started.
         status = max(at_once(work, range(len(self._calls)), abandon=lambda: end.fill(-1)))
-        self._rest = self._resting = 0 if end[0] == last else min(2 * self._rest + 1, _LONGEST_REST)
+        self._rest = self._resting = 0 if end[0] == last else min(3 * self._rest + 2, _LONGEST_REST)
         return status or self._alone(int(end[0]), last)

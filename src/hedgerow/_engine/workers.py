@@ -46,6 +46,10 @@ def thread_count(is_large: bool = True) -> int:
     """How many threads a piece of work gets. A small one gets several only on request."""
     if (asked := _threads.get()) or not is_large:
         return asked or 1
+    return processor_count()
+
+
+def processor_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -60,6 +60,9 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[str]:
             seen.add(value)
             inside = _of_class(value) if inspect.isclass(value) else _of_function(value)
             yield from _describe(inside, seen)
+        elif inspect.isfunction(value) and value.__module__.startswith(__package__):
+            # A primitive that was made for some class, such as a `tuple_reader`.
+            yield from _describe([cell.cell_contents for cell in value.__closure__ or ()], seen)
     else:
         yield repr(value)
 
