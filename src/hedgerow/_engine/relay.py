@@ -30,13 +30,13 @@ from hedgerow._util.arrays import Floats
 
 # A shorter wave runs on one thread, since handing its legs over would cost more than it saves.
 LEAST_WAVE = 128
-# The first series is issued alone, and each of the others by one thread.
-LEAST_SERIES = 8
+# With few series, each leg would move much of what the positions keep to another processor.
+LEAST_SERIES = 64
 # More threads than stages could not all settle at once.
 _MOST_THREADS = STAGES
 # The scratch of a leg should stay in the processor's cache. Each thread has at least two legs,
 # since it idles for about a stage at either end of a wave.
-_LONGEST_LEG, _SHORTEST_LEG, _CACHE_BYTES, _LEGS_EACH = 64, 8, 1_000_000, 2
+_LONGEST_LEG, _SHORTEST_LEG, _CACHE_BYTES, _LEGS_EACH = 128, 8, 1_000_000, 2
 # The relay ends after one pause for so many numbers that its events touch, which is about half of
 # their time. Then the next calls run alone: three times as many each time, up to this.
 _NUMBERS_PER_PAUSE, _LONGEST_REST = 400, 26
