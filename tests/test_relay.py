@@ -170,10 +170,11 @@ def test_the_summary_is_the_same_on_any_threads():
     assert summaries[0] == summaries[1]
 
 
+@pytest.mark.parametrize("earliest", ["s000", "s020", "s050"])
 @pytest.mark.parametrize("column", ["b", "y"])
-def test_the_first_bad_row_is_named_on_any_threads(column, relayed):
+def test_the_first_bad_row_is_named_on_any_threads(column, earliest, relayed):
     """Without a screen, a huge forecast is refused at its issue, and its loss when it settles."""
-    bad = pl.col("series").is_in(["s050", "s090", "s140"]) & (
+    bad = pl.col("series").is_in([earliest, "s090", "s140"]) & (
         pl.col("time") == START + timedelta(9)
     )
     value = {"b": 1e99, "y": 123456.0}[column]

@@ -43,7 +43,7 @@ _NUMBERS_PER_PAUSE, _LONGEST_REST = 400, 26
 
 # The threads signal through a board of event numbers, each on a cache line of its own: for each
 # stage, the first event that has yet to leave it; where the relay ends; where issuing in any order
-# starts; and for each thread, up to where it has issued.
+# starts; and for each thread, up to where it has issued, followed by where its latest leg started.
 _LINE = 128
 _LAST_STAGE, _END, _LEAD, _DONE = range((STAGES - 1) * _LINE, (STAGES + 3) * _LINE, _LINE)
 _STAGES, _LOOK_AHEAD = map(Call._fields.index, ("stages", "look_ahead"))
@@ -109,10 +109,11 @@ def _series_at(call: Call, event: int) -> int:
 
 
 @step
-def _open_rounds(team: Team, call: int, first: int, end: int) -> int:
-    """Issue the start of a wave alone; return where the rest can be issued in any order, or -1.
+def _open_rounds(team: Team, call: int, first: int, end: int) -> tuple[int, int]:
+    """Issue the start of a wave alone. Return the status, and where the rest starts.
 
-    From there on no series comes back, and every pool and position has made a forecast.
+    The rest can be issued in any order: no series comes back in it, and every pool and position
+    has made a forecast.
     """
     given, opened, lead, previous = _call_at(call), int64s(team.opened), first, 0
     for event in range(first, end):
@@ -120,13 +121,14 @@ def _open_rounds(team: Team, call: int, first: int, end: int) -> int:
         place = int32s(given.pool_of_series)[series] * given.position_count
         place += int32s(given.position_of_row)[row] if given.position_of_row else 0
         if series < previous or opened[place] != first:
-            if _run(team, call, lead, event + 1, ALL_STAGES, 1):
-                return -1
+            status = _run(team, call, lead, event + 1, ALL_STAGES, 1)
+            if status:
+                return status, end
             lead, ticket = event + 1, int32s(given.event_codes)[event] // TICKET
             if float64s(given.tickets + ticket * given.ticket_size)[team.attendance]:
                 opened[place] = first
         previous = series
-    return lead
+    return 0, lead
 
 
 @step
@@ -137,30 +139,33 @@ def _whole_series_from(call: Call, event: int, lead: int, end: int) -> int:
 
 
 @step
-def _issue(team: Team, thread: int, call: int, first: int, end: int) -> int:
-    """One thread's part of a wave of issues. Returns its pauses.
+def _issue(team: Team, thread: int, call: int, first: int, end: int) -> tuple[int, int]:
+    """One thread's part of a wave of issues. Returns the loop's status, and its pauses.
 
-    A fault ends the relay at the wave's start, so that one thread can find which came first.
+    After a fault the other threads finish the wave, since one of them may find an earlier one.
     """
-    board, legs, given = team.board, _count_legs(team, end - first), _call_at(call)
+    board, legs, given, status = team.board, _count_legs(team, end - first), _call_at(call), 0
     if thread == 0:
-        lead = _open_rounds(team, call, first, end)
-        send(board + (_LEAD if lead >= 0 else _END), max(lead, first))
+        status, lead = _open_rounds(team, call, first, end)
+        send(board + _LEAD, lead)
     pauses, lead = _wait(board, _LEAD, first + 1), receive(board + _LEAD)
+    if receive(board + _END) <= first:
+        return status, pauses
     for leg in range(thread, legs, team.threads):
+        if status:
+            break
         start = _whole_series_from(given, first + (end - first) * leg // legs, lead, end)
         stop = _whole_series_from(given, first + (end - first) * (leg + 1) // legs, lead, end)
-        if receive(board + _END) <= first:
-            return pauses
-        if _run(team, call, start, stop, ALL_STAGES, 1):
-            send(board + _END, first)
-            return pauses
+        status = _run(team, call, start, stop, ALL_STAGES, 1)
+        int64s(board + _DONE + thread * _LINE)[1] = start
+    if status:
+        send(board + _END, end)
     send(board + _DONE + thread * _LINE, end)
     if thread == 0:
         for other in range(team.threads):
             pauses += _wait(board, _DONE + other * _LINE, end)
         _pass(board, end)
-    return pauses
+    return status, pauses
 
 
 @step
@@ -207,7 +212,7 @@ def _run_waves(address: int, thread: int, call: int) -> int:
                 send(board + _END, first)
                 break
         if action == ISSUE:
-            waited = _issue(team, thread, call, first, end)
+            status, waited = _issue(team, thread, call, first, end)
         elif action == SETTLE:
             status, waited = _settle(team, thread, call, first, end)
         elif thread == 0:
@@ -266,6 +271,9 @@ class Relay:
             return int(_run_waves(address_of(team), thread, self._calls[thread][0]))
 
         # After Ctrl-C, the others must not wait for a thread that never started.
-        status = max(at_once(work, range(len(self._calls)), abandon=lambda: end.fill(-1)))
+        statuses = at_once(work, range(len(self._calls)), abandon=lambda: end.fill(-1))
+        if any(statuses):
+            starts = self._board[_DONE // _LINE :, 1]
+            return min(each for each in zip(starts, statuses, strict=True) if each[1])[1]
         self._rest = self._resting = 0 if end[0] == last else min(3 * self._rest + 2, _LONGEST_REST)
-        return status or self._alone(int(end[0]), last)
+        return self._alone(int(end[0]), last)

@@ -51,10 +51,10 @@ class Scoring(Record):
             return maximum((1 - level) * error, -level * error)
         if kind == PERCENTAGE:
             return abs(error) / abs(target)
-        return self.dear_value(forecast, target)
+        return self.costly_value(forecast, target)
 
     @rare
-    def dear_value(self, forecast: Lanes, target: float) -> Lanes:
+    def costly_value(self, forecast: Lanes, target: float) -> Lanes:
         kind, error = self.kind, forecast - target
         if kind == CUSTOM:
             return apply(self.custom_value, forecast, target)
