@@ -8,7 +8,7 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.faults import BAD_LOSS, BAD_OUTCOME
 from hedgerow._engine.loop import Call, Task
 from hedgerow._engine.mixer import TIE, Mixer, divide
-from hedgerow._engine.rows import CAP, CAUSES, FLOOR, LIMITED
+from hedgerow._engine.rows import CAP, CAUSE_COUNT, FLOOR, LIMITED
 from hedgerow._engine.scoring import Scoring
 from hedgerow._engine.source import read_row, write_row
 from hedgerow._engine.stages import ASSESS, LEARN
@@ -16,8 +16,6 @@ from hedgerow._engine.tally import Tally
 from hedgerow._jit.records import Record, issued, kept, part, scratch, setting
 from hedgerow._jit.steps import step
 from hedgerow._jit.vectors import Vector, blocks, float64s, view
-
-_CAUSE_COUNT = len(CAUSES)
 
 
 class Learner(Record):
@@ -220,7 +218,7 @@ class Combining(Task):
             self.causes(call, row)[LIMITED] = moved * self.scoring.share(self.given)
 
     def causes(self, call: Call, row: int) -> Vector:
-        count = _CAUSE_COUNT + len(self.context)
+        count = CAUSE_COUNT + len(self.context)
         return view(call.causes + 8 * row * count, count)
 
     def settle(self, call: Call, row: int, outcome: float, just_issued: bool) -> int:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hedgerow._engine.rows import CAUSES
+from hedgerow._engine.rows import CAUSE_COUNT
 from hedgerow._engine.source import foresee_row
 from hedgerow._engine.stages import ALL_STAGES, ASSESS, FIT_EVEN, FIT_ODD, LEARN
 from hedgerow._jit.compiler import compile_loop
@@ -19,7 +19,6 @@ BOTH = ISSUE | SETTLE
 # memory that holds a row in between. An event's code is its ticket times this, plus its action.
 TICKET = BOTH + 1
 _SCRATCH, _TICKET, _SERIES, _POOL, _POSITION, _CELL = range(len(SCOPES))
-_CAUSE_COUNT = len(CAUSES)
 
 
 class Call(NamedTuple):
@@ -93,7 +92,7 @@ class Task(Record):
 
 # The processor fetches rows ahead by itself, unless they lie further apart than this.
 _FAR = 16
-# A row is fetched before its series' memory, whose place it holds.
+# A row is fetched this many events before its series' memory, since it says which series that is.
 _ROW_LEAD = 3
 
 
@@ -113,7 +112,7 @@ def _foresee_row(call: Call, row: int, code: int) -> None:
         foresee_row(call.clock, row)
         _foresee_cell(call.results, row, 8)
         _foresee_cell(call.offsets, row, 8)
-        _foresee_cell(call.causes, row, 8 * _CAUSE_COUNT)
+        _foresee_cell(call.causes, row, 8 * CAUSE_COUNT)
         _foresee_cell(call.weights, row, 8 * call.experts)
         _foresee_cell(call.weights, row + 1, 8 * call.experts)
     if code & SETTLE:

@@ -20,7 +20,7 @@ FLOOR, CAP = 0, 1
 
 CAUSES = ("recent errors", "level", "experts", "calendar", "floor or cap")
 """A row of `Call.causes` splits its offset among these and the context columns. It starts as 0."""
-LIMITED = CAUSES.index("floor or cap")
+CAUSE_COUNT, LIMITED = len(CAUSES), CAUSES.index("floor or cap")
 
 # `Call.outcome_marks`, `expert_marks` and `context_marks` hold a byte for each row's outcome,
 # experts and context columns. They start as 0, and a step writes why it doubts a value.

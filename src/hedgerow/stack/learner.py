@@ -4,7 +4,7 @@ from hedgerow._engine.advice import Advice
 from hedgerow._engine.combining import Learner
 from hedgerow._engine.loop import Call
 from hedgerow._engine.mixer import drop_sleepers
-from hedgerow._engine.rows import CAUSES
+from hedgerow._engine.rows import CAUSE_COUNT, CAUSES
 from hedgerow._engine.scoring import Scoring
 from hedgerow._engine.stages import FIT_ODD
 from hedgerow._jit.lanes import sum_of, where
@@ -18,7 +18,6 @@ from hedgerow.stack.parts import Proposer
 from hedgerow.stack.reshaping import LastLayer
 from hedgerow.stack.residuals import Residuals
 
-_CAUSE_COUNT = len(CAUSES)
 _ERRORS, _LEVEL, _EXPERTS, _CALENDAR = map(
     CAUSES.index, ("recent errors", "level", "experts", "calendar")
 )
@@ -98,11 +97,11 @@ class StackLearner(Learner):
         if not call.causes or len(self.blends) == 1:
             return
         residuals, shares, terms = self.residuals, self.blends[1].shares, self.residuals.terms
-        address = call.causes + 8 * row * (_CAUSE_COUNT + self.context.columns())
+        address = call.causes + 8 * row * (CAUSE_COUNT + self.context.columns())
         for k in blocks(terms):
             terms[k] = 0
         self.corrections.attribute(residuals, shares)
-        columns = self.context.attribute(residuals, shares, address + 8 * _CAUSE_COUNT)
+        columns = self.context.attribute(residuals, shares, address + 8 * CAUSE_COUNT)
         errors, level, calendar = 0.0, 0.0, 0.0
         for k in blocks(terms):
             errors += where(self.causes[k] == _ERRORS, terms[k], 0)

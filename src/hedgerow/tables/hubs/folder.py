@@ -1,16 +1,16 @@
 """A hub's model-output files as one table."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from hedgerow._engine.workers import on_threads
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hubs.columns import (
     END_COLUMNS,
@@ -26,7 +26,6 @@ from hedgerow.tables.hubs.columns import (
 from hedgerow.tables.hubs.config import HubConfig, hub_root, read_json
 from hedgerow.tables.long import LongTable
 
-T = TypeVar("T")
 SUFFIXES = (".csv", ".parquet", ".arrow")
 _TYPES: dict[str, pl.DataType] = {
     VALUE: pl.Float64(),
@@ -103,18 +102,13 @@ def read_model_files(
 
     # Teams order and type their columns as they please. Files that agree are converted together.
     alike: dict[frozenset[Any], list[_Rows]] = {}
-    for rows in in_threads(read, files):
+    for rows in on_threads(read, files):
         alike.setdefault(frozenset(rows.frame.schema.items()), []).append(rows)
     models = pl.Enum(sorted({file.model for file in files}))
     frames = [_collected(each, models, types, config) for each in alike.values()]
     # Where they still differ, as numbers in one file and text in another, text holds both.
     table = pl.concat(frames, how="diagonal_relaxed")
     return _numbered(table, [rows for each in alike.values() for rows in each])
-
-
-def in_threads(read: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
-        return list(threads.map(read, items))
 
 
 def read_file(path: Path, types: Mapping[str, pl.DataType] | None = None) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from hedgerow._engine.workers import on_threads
 from hedgerow._job.inputs import is_path
 from hedgerow.errors import HedgerowError, listing
 from hedgerow.tables.hubs.columns import (
@@ -23,7 +24,7 @@ from hedgerow.tables.hubs.columns import (
 )
 from hedgerow.tables.hubs.config import HubConfig
 from hedgerow.tables.hubs.dates import as_dates, date_column, is_weeks, read_calendar
-from hedgerow.tables.hubs.folder import SUFFIXES, in_threads, read_file
+from hedgerow.tables.hubs.folder import SUFFIXES, read_file
 from hedgerow.tables.hubs.tasks import Hub
 from hedgerow.tables.long import LongTable
 from hedgerow.tables.settling import as_polars
@@ -70,7 +71,7 @@ def read_partitions(folder: Path) -> pl.DataFrame:
     if not paths:
         raise HedgerowError(f"Folder {str(folder)!r} holds no .csv, .parquet or .arrow file.")
     frames = []
-    for path, frame in zip(paths, in_threads(read_file, paths), strict=True):
+    for path, frame in zip(paths, on_threads(read_file, paths), strict=True):
         parts = (unquote(part).partition("=") for part in path.relative_to(folder).parent.parts)
         frames.append(
             frame.with_columns(
